@@ -1,0 +1,1 @@
+"""The runtimes that can run a graph, behind one contract: `Session`."""

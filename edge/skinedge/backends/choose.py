@@ -1,0 +1,56 @@
+"""Which backend runs which graph."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+
+from ..bundle import Bundle, Graph
+from ..errors import BackendError
+from . import gpu, litert, onnx
+from .session import Sessions
+
+BACKENDS = ("auto", "cpu", "gpu", "onnx")
+
+
+def open_graph(
+    bundle: Bundle,
+    graph: Graph,
+    backend: str,
+    threads: int,
+    delegate: str | None = None,
+    delegate_options: Mapping[str, str] | None = None,
+) -> Sessions:
+    """Accelerators get the CNN members only. The other graphs are small, and need float32's precision."""
+    if backend == "auto" and not delegate and "tflite" not in graph.files:
+        backend = "onnx"
+    form = "onnx" if backend == "onnx" else "tflite"
+    if form not in graph.files:
+        raise BackendError(
+            f"{bundle.folder} has no {form} files: write a bundle that has with "
+            f"skinedge export --format {form} --out DIR"
+        )
+    content = graph.files[form].read()
+    if backend == "onnx":
+        return Sessions(graph, lambda: onnx.OnnxSession(content, threads))
+    if graph.kind == "cnn" and delegate:
+        return Sessions(
+            graph, lambda: litert.DelegateSession(content, threads, delegate, delegate_options or {})
+        )
+    if graph.kind == "cnn" and _takes_gpu(bundle, graph, backend):
+        return Sessions(graph, lambda: gpu.GpuSession(content, graph.outputs))
+    return Sessions(graph, lambda: litert.CpuSession(content, threads))
+
+
+def _takes_gpu(bundle: Bundle, graph: Graph, backend: str) -> bool:
+    if backend == "cpu" or (backend == "auto" and not gpu.devices()):
+        return False
+    from .trial import Trial, trial
+
+    insist = backend == "gpu"
+    outcome = (
+        trial(bundle, graph, insist)
+        if find_spec("ai_edge_litert")
+        else Trial("ai-edge-litert is not installed")
+    )
+    if insist and outcome.failure:
+        raise BackendError(f"{graph.name} cannot run on the GPU: {outcome.failure}")
+    return insist or outcome.faster

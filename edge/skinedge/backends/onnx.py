@@ -1,0 +1,48 @@
+"""ONNX graphs on ONNX Runtime, with the best provider that its build has."""
+
+from types import ModuleType
+
+import numpy as np
+
+from ..errors import BackendError
+from ..picture import Pixels
+from .session import quiet
+
+
+def runtime() -> ModuleType:
+    try:
+        with quiet():
+            import onnxruntime
+    except ImportError as error:
+        raise BackendError('ONNX Runtime is not installed: in a clone, run pip install ".[onnx]"') from error
+    onnxruntime.disable_telemetry_events()
+    module: ModuleType = onnxruntime
+    return module
+
+
+def providers() -> list[str]:
+    """Azure's provider calls a server, and nothing here may."""
+    return [name for name in runtime().get_available_providers() if name != "AzureExecutionProvider"]
+
+
+class OnnxSession:
+    def __init__(self, content: bytes, threads: int) -> None:
+        onnxruntime = runtime()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, providers(), enable_fallback=False)
+        except Exception as error:  # Its errors share no narrower base.
+            raise RuntimeError(error) from error
+        provider = self._session.get_providers()[0].removesuffix("ExecutionProvider").lower()
+        self.backend = "onnx" if provider == "cpu" else f"onnx-{provider}"
+        self._input = self._session.get_inputs()[0].name
+
+    def run(self, batch: Pixels) -> np.ndarray:
+        try:
+            scores: np.ndarray = self._session.run(None, {self._input: batch})[0][0]
+        except Exception as error:
+            raise RuntimeError(error) from error
+        return scores

@@ -1,0 +1,118 @@
+"""Trying each graph on the GPU, in a process of its own, so that a driver's crash is only an answer."""
+
+import hashlib
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from ..bundle import Bundle, Graph
+from ..drawn import lesion
+from ..errors import SkinedgeError
+from ..picture import load
+from . import gpu
+from .litert import CpuSession
+from .session import Sessions
+
+TIMEOUT_SECONDS = 120
+TOLERANCE = 0.08  # In a probability. The GPU rounds int8 graphs differently from XNNPACK.
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`failure` is why the GPU cannot run the graph, or None."""
+
+    failure: str | None
+    gpu_ms: float = 0
+    cpu_ms: float = 0
+
+    @property
+    def faster(self) -> bool:
+        return self.failure is None and self.gpu_ms < 0.9 * self.cpu_ms
+
+
+def trial(bundle: Bundle, graph: Graph, insist: bool) -> Trial:
+    """The remembered trial, or a new one. To `insist` is to try again after a failure."""
+    path = _memory(graph)
+    try:
+        remembered = Trial(**json.loads(path.read_bytes()))
+        if not (insist and remembered.failure):
+            return remembered
+    except (OSError, ValueError, TypeError):
+        pass
+    unfinished = Trial("the trial could not be remembered")
+    if not _remember(path, unfinished) and not insist:
+        return unfinished  # A trial at every start would cost more than a GPU gains.
+    try:
+        outcome = _in_process_of_its_own(bundle, graph)
+    except KeyboardInterrupt:
+        path.unlink(missing_ok=True)
+        raise
+    _remember(path, outcome)
+    return outcome
+
+
+def _memory(graph: Graph) -> Path:
+    """One file for each graph, device and runtime."""
+    models = [file.read_text() for file in sorted(Path("/sys/class/drm").glob("renderD*/device/uevent"))]
+    device = [
+        platform.uname(),
+        gpu.devices(),
+        models,
+        version("ai-edge-litert"),
+        graph.files["tflite"].sha256,
+    ]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return cache / "skinedge" / f"gpu-{hashlib.sha256(repr(device).encode()).hexdigest()[:24]}.json"
+
+
+def _remember(path: Path, outcome: Trial) -> bool:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(asdict(outcome)))
+    except OSError:
+        return False
+    return True
+
+
+def _in_process_of_its_own(bundle: Bundle, graph: Graph) -> Trial:
+    command = [sys.executable, "-P", "-m", __name__, str(bundle.folder), graph.name]
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_SECONDS, check=False
+        )
+    except subprocess.TimeoutExpired:
+        return Trial(f"the GPU did not answer in {TIMEOUT_SECONDS} s")
+    if done.returncode:
+        return Trial(f"the GPU driver crashed (exit status {done.returncode})")
+    return Trial(**json.loads(done.stdout.splitlines()[-1]))
+
+
+def _measure(graph: Graph) -> Trial:
+    pictures = [load(lesion(seed), graph.input_size).pixels for seed in range(4)]
+    try:
+        content = graph.files["tflite"].read()
+        on_gpu = Sessions(graph, lambda: gpu.GpuSession(content, graph.outputs))
+        on_cpu = Sessions(graph, lambda: CpuSession(content, 1))
+        pairs = [(on_gpu.run(pixels), on_cpu.run(pixels)) for pixels in pictures]
+    except SkinedgeError as error:
+        return Trial(f"no GPU that LiteRT can use for it ({str(error).splitlines()[0]})")
+    gap = max(float(np.abs(one.scores - other.scores).max()) for one, other in pairs)
+    if gap > TOLERANCE:
+        return Trial(f"the GPU's probabilities differ from the CPU's by {gap:.2f}")
+    gpu_ms, cpu_ms = (
+        statistics.median(output.ms for output in side[1:]) for side in zip(*pairs, strict=True)
+    )
+    return Trial(None, gpu_ms, cpu_ms)
+
+
+if __name__ == "__main__":
+    chosen = next(member for member in Bundle(sys.argv[1]).members if member.name == sys.argv[2])
+    print(json.dumps(asdict(_measure(chosen))))

@@ -1,0 +1,59 @@
+"""The `skinedge` command. Each subcommand is a module of `commands`, imported when it is called."""
+
+import gc
+import importlib
+import io
+import os
+import sys
+from typing import Any
+
+import click
+
+from . import __version__
+from .errors import SkinedgeError
+
+COMMANDS = ("classify", "watch", "bench", "info", "train", "export", "evaluate")
+
+
+class CannotRun(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(importlib.import_module(f"skinedge.commands.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(130)
+        except (SkinedgeError, OSError) as error:
+            from .report import printable
+
+            raise CannotRun("\n".join(map(printable, str(error).split("\n")))) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="skinedge")
+def cli() -> None:
+    """Classify dermoscopic pictures of skin lesions, offline. This supports a clinician and never diagnoses."""
+
+
+def main() -> None:
+    # OpenBLAS starts threads that spin while the graphs need the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli()
+    finally:
+        gc.freeze()  # Spares the exit a sweep of everything that was imported.

@@ -1,0 +1,73 @@
+"""What several commands share."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..backends.choose import BACKENDS
+from ..backends.session import quiet
+from ..errors import SkinedgeError
+from ..report import printable
+from ..vote import RULES
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+bundle_option = click.option(
+    "--bundle", metavar="DIR", help="A bundle's folder.  [default: the shipped model]"
+)
+
+
+def format_option(*choices: str) -> Callable[..., Any]:
+    return click.option("--format", "form", type=click.Choice(choices), default=choices[0])
+
+
+def comma_separated(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, items: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [item for item in items if "=" not in item]:
+        raise click.BadParameter(f"expected KEY=VALUE, got {wrong[0]!r}")
+    return dict(item.split("=", 1) for item in items)
+
+
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that are `Classifier`'s arguments."""
+    for option in reversed([
+        bundle_option,
+        click.option("--vote", type=click.Choice(RULES), help="[default: the bundle's; max for the shipped one]"),
+        click.option("--members", metavar="A,B", callback=comma_separated, help="Let only these members vote."),
+        click.option("--backend", type=click.Choice(BACKENDS), default="auto"),
+        click.option("--delegate", metavar="LIB", help="A TFLite delegate library for the CNN members."),
+        click.option(
+            "--delegate-option", "delegate_options", metavar="KEY=VALUE", multiple=True, callback=_pairs
+        ),
+        click.option("--threads", type=click.IntRange(1, 256), help="[default: every core, up to 8]"),
+        click.option("--gate/--no-gate", default=True, help="Refuse pictures that the model cannot judge."),
+    ]):  # fmt: skip
+        command = option(command)
+    return command
+
+
+def say(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Around the imports of an optional part: keeps them quiet, and names the extra if one is missing."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # A third faster, but off by default on AMD.
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    try:
+        with quiet():
+            yield
+    except ModuleNotFoundError as error:
+        raise SkinedgeError(
+            f'this command needs the {name} extra ({error.name} is missing): in a clone, run pip install ".[{name}]"'
+        ) from error

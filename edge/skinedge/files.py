@@ -1,0 +1,61 @@
+"""Finding the pictures in a folder."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+PICTURE_SUFFIXES = (
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".avif",
+    ".heic", ".heif", ".hif",
+)  # fmt: skip
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
+_BRANDS = (b"WEBP", b"heic", b"heix", b"mif1", b"avif")  # At bytes 8 to 12.
+
+
+def walk(folder: str, visited: set[str] | None = None) -> Iterator[str]:
+    """The files below `folder` in name order, without hidden ones. Each folder is entered once.
+
+    A folder that cannot be listed is yielded itself, so that reading it reports the cause.
+    """
+    visited = set() if visited is None else visited
+    real = os.path.realpath(folder)
+    if real in visited:
+        return
+    visited.add(real)
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:
+        yield folder
+        return
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name == "__MACOSX":
+            continue
+        if os.path.isdir(entry.path):
+            yield from walk(entry.path, visited)
+        else:
+            yield entry.path
+
+
+def is_picture(path: str) -> bool:
+    """By its extension or, failing that, its first bytes. What cannot be read may be a picture."""
+    if path.lower().endswith(PICTURE_SUFFIXES) or os.path.isdir(path):
+        return True
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            start = file.read(12)
+    except OSError:
+        return True
+    return start.startswith(_SIGNATURES) or start[8:] in _BRANDS
+
+
+def walked(sources: Iterable[T]) -> Iterator[T | str]:
+    """`sources`, with each folder replaced by the pictures in it."""
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+            yield from filter(is_picture, walk(os.fspath(source)))
+        else:
+            yield source

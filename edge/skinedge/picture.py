@@ -1,0 +1,209 @@
+"""The one way from a file to a model's pixels. The runner, training and evaluation all use it."""
+
+import functools
+import io
+import math
+import os
+import stat
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from .errors import PictureError
+
+Pixels = NDArray[np.uint8]
+Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+Box = tuple[float, float, float, float]
+
+MIN_SIDE = 128
+MAX_PIXELS = 250_000_000
+MAX_BYTES = 300_000_000
+
+_BLACK = 32  # A pixel with no channel above this is part of a border.
+_WHOLE: Box = (0, 0, 1, 1)
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Pillow's own limit is below a 200-megapixel phone photo. It refuses at twice its setting.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`pixels` is (size, size, 3), upright sRGB. `short_side` is the original's, without borders."""
+
+    pixels: Pixels
+    short_side: int
+    box: Box
+    """Left, top, right and bottom of what was kept, as shares of the stored frame."""
+
+
+def load(source: Source, size: int) -> Picture:
+    """Decode, trim black borders, squash to a square, convert to sRGB and turn upright."""
+    try:
+        if isinstance(source, np.ndarray):
+            source = _from_array(source)
+        if isinstance(source, Image.Image):
+            return _square(source, size, source.size)
+        with _open_file(source) as file:
+            return _decode(file, size)
+    except UnidentifiedImageError:
+        raise PictureError("not a picture in a format that can be read") from None
+    except Image.DecompressionBombError:
+        raise _too_many_pixels() from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or f"damaged or cut off ({str(error).strip()})"
+        raise PictureError(cause) from error
+
+
+def _too_many_pixels() -> PictureError:
+    return PictureError(f"larger than the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
+def _open_file(source: str | os.PathLike[str] | bytes) -> BinaryIO:
+    if isinstance(source, bytes):
+        length = len(source)
+    else:
+        status = os.stat(source)
+        if not stat.S_ISREG(status.st_mode):
+            raise PictureError("not a regular file")
+        length = status.st_size
+    if length == 0:
+        raise PictureError("the file is empty")
+    if length > MAX_BYTES:
+        raise PictureError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
+    return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
+
+
+@functools.cache
+def _formats(common: bool) -> list[str]:
+    """The decoders to try. All but JPEG and PNG are slow to import, so they wait until needed."""
+    if common:
+        return ["JPEG", "PNG"]
+    formats = ["WEBP", "TIFF", "BMP", "AVIF"]
+    with suppress(ImportError):  # 32-bit Raspberry Pi OS has no wheel.
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
+        formats.append("HEIF")
+    Image.init()
+    return [name for name in formats if name in Image.OPEN]
+
+
+def _decode(file: BinaryIO, size: int, kept: Box | None = None) -> Picture:
+    try:
+        image = Image.open(file, formats=_formats(True))
+    except UnidentifiedImageError:
+        image = Image.open(file, formats=_formats(False))
+    full = image.size
+    if full[0] * full[1] > MAX_PIXELS:
+        raise _too_many_pixels()
+    left, top, right, bottom = kept or _WHOLE
+    if image.format in ("JPEG", "MPO"):
+        image.draft(None, (math.ceil(size / (right - left)), math.ceil(size / (bottom - top))))
+    picture = _square(image, size, full)
+    if kept is None and picture.box != _WHOLE and image.size != full:
+        # What is left inside the borders may need a finer scale than the whole frame did.
+        return _decode(file, size, picture.box)
+    return picture
+
+
+def _square(image: Image.Image, size: int, full: tuple[int, int]) -> Picture:
+    if 0 in image.size:
+        raise PictureError("the picture has no pixels")
+    image.load()
+    opaque = _opaque(image)
+    small = _resize(opaque, size, _WHOLE)
+    box = _inside_borders(np.asarray(small if small.mode == "RGB" else small.convert("RGB")))
+    if box != _WHOLE:
+        small = _resize(opaque, size, box)
+    small = _to_srgb(small, image.info.get("icc_profile"))
+    if turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1)):
+        small = small.transpose(turn)
+    short_side = min(full[0] * (box[2] - box[0]), full[1] * (box[3] - box[1]))
+    return Picture(np.asarray(small), round(short_side), box)
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """Eight-bit RGB, CMYK or grey. What is transparent turns black, like any other border."""
+    if image.mode.startswith("I;16"):
+        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        backdrop = Image.new("RGB", image.size)
+        backdrop.paste(layer, mask=layer)
+        return backdrop
+    return image if image.mode in ("RGB", "CMYK", "L") else image.convert("RGB")
+
+
+def _resize(image: Image.Image, size: int, box: Box) -> Image.Image:
+    width, height = image.size
+    area = (box[0] * width, box[1] * height, box[2] * width, box[3] * height)
+    return image.resize((size, size), Image.Resampling.HAMMING, area, reducing_gap=2.0)
+
+
+def _inside_borders(pixels: Pixels) -> Box:
+    size = len(pixels)
+    if pixels[:: size - 1, :: size - 1].max(axis=2).min() > _BLACK:  # Any bar covers a corner.
+        return _WHOLE
+    lit = (pixels[..., 0] > _BLACK) | (pixels[..., 1] > _BLACK) | (pixels[..., 2] > _BLACK)
+    columns, rows = (np.flatnonzero(lit.mean(axis=axis) > 0.02) for axis in (0, 1))
+    if min(len(columns), len(rows)) < size / 8:  # A dark picture, not a framed one.
+        return _WHOLE
+
+    def span(lines: NDArray[np.intp]) -> tuple[float, float]:
+        """A bar's edge falls within a line, so that line goes too."""
+        first, last = int(lines[0]), int(lines[-1])
+        return (first + (first > 0)) / size, (last + (last == size - 1)) / size
+
+    (left, right), (top, bottom) = span(columns), span(rows)
+    return left, top, right, bottom
+
+
+def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    if profile and (transform := _srgb_transform(profile, image.mode)):
+        return transform.apply(image)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@functools.lru_cache(maxsize=8)
+def _srgb_transform(profile: bytes, mode: str) -> "ImageCms.ImageCmsTransform | None":
+    from PIL import ImageCms
+
+    try:
+        return ImageCms.buildTransform(
+            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
+    except ImageCms.PyCMSError:  # Viewers too read a picture with a broken profile as sRGB.
+        return None
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+        raise PictureError(
+            f"expected an array of shape (height, width) or (height, width, 3 or 4), got {array.shape}"
+        )
+    if array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
+        array = np.round(array * 255).astype(np.uint8)
+    if array.dtype != np.uint8:
+        raise PictureError(
+            f"expected uint8 values, or floats from 0 to 1, got {array.dtype} "
+            f"from {array.min()} to {array.max()}"
+        )
+    return Image.fromarray(array)

@@ -1,0 +1,36 @@
+"""What the classifier says of one picture. The attributes are the keys of the JSON output."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class MemberResult:
+    name: str
+    label: str
+    probabilities: dict[str, float]
+    backend: str
+    """Where the member really ran."""
+    ms: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """Unless `status` is "ok", `reason` says why, and there is no label."""
+
+    path: str | None
+    status: Literal["ok", "unusable", "error"]
+    reason: str | None = None
+    label: str | None = None
+    name: str | None = None
+    votes: dict[str, int] = field(default_factory=dict)
+    probabilities: dict[str, float] = field(default_factory=dict)
+    """Under equal class priors: what the picture looks like, not how common the class is."""
+    malignancy: float | None = None
+    refer: bool | None = None
+    """False does not mean that the lesion is harmless."""
+    members: list[MemberResult] = field(default_factory=list)
+    timing_ms: dict[str, float] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)

@@ -1,0 +1,53 @@
+"""The vote. It uses only what numpy and `keras.ops` share, so that an export can trace it into a graph."""
+
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+RULES = ("max", "soft", "weighted")
+
+Array = Any  # Of numpy or of Keras, as `xp` is.
+_NUDGE = 1e-6  # Gives an exact tie to a malignant class. Just above float32's resolution.
+
+
+class Decision(NamedTuple):
+    """For N pictures, M members and C classes."""
+
+    ballots: Array
+    """(N, M, C): one for the class that each member chose."""
+    scores: Array
+    """(N, C): the top one is the label."""
+    probabilities: Array
+    """(N, C): the members' weighted mean, whatever the rule."""
+    malignancy: Array
+    refer: Array
+
+
+def vote(
+    members: Array,
+    weights: np.ndarray,
+    malignant: np.ndarray,
+    threshold: float,
+    rule: str,
+    xp: ModuleType = np,
+) -> Decision:
+    """Decide from (N, M, C) probabilities, M weights, and C ones or zeros for the malignant classes."""
+    shares = (weights / weights.sum()).astype(np.float32)
+    malignant = malignant.astype(np.float32)
+
+    def tops(values: Array) -> Array:
+        return xp.where(values >= xp.max(values, axis=-1, keepdims=True), np.float32(1), np.float32(0))
+
+    mean = xp.mean(members, axis=1)
+    pool = xp.sum(members * shares[:, None], axis=1)
+    # A member that is torn between classes sides with the others.
+    ballots = tops(tops(members) * (1 + xp.expand_dims(mean, 1) + _NUDGE * malignant))
+    if rule == "max":
+        # The mean is worth less than one vote, so it only breaks ties.
+        scores = (xp.sum(ballots, axis=1) + mean + 4 * _NUDGE * malignant) / (len(weights) + 1)
+    else:
+        scores = (mean if rule == "soft" else pool) + _NUDGE * malignant
+    malignancy = xp.minimum(xp.sum(pool * malignant, axis=-1), np.float32(1))
+    refer = xp.logical_or(malignancy >= threshold, xp.sum(tops(scores) * malignant, axis=-1) > 0)
+    return Decision(ballots, scores, pool, malignancy, refer)

@@ -1,0 +1,1 @@
+"""Training, exporting and evaluating skinedge models. Devices need none of it."""

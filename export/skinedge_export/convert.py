@@ -1,0 +1,69 @@
+"""From a TensorFlow function to TFLite, and from that very file to ONNX."""
+
+import contextlib
+import io
+import logging
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import tensorflow as tf
+import tf2onnx
+
+from skinedge.backends.session import quiet
+
+from .recipe import INPUT_SIZE
+
+OPSET = 17
+
+
+def to_tflite(graph: Callable[[tf.Tensor], tf.Tensor], precision: str) -> bytes:
+    """`graph` takes one uint8 picture. For int8, the part of it that carries marks is quantized."""
+    picture = tf.TensorSpec((1, INPUT_SIZE, INPUT_SIZE, 3), tf.uint8, "picture")
+    function = tf.function(graph, autograph=False).get_concrete_function(picture)
+    with quiet(), contextlib.redirect_stdout(io.StringIO()):
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
+        if precision != "float32":
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        if precision == "float16":
+            converter.target_spec.supported_types = [tf.float16]
+        return bytes(converter.convert())
+
+
+def to_onnx(tflite: bytes, precision: str) -> bytes:
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as folder, quiet():
+        path = Path(folder, "graph.tflite")
+        path.write_bytes(tflite)
+        model, _ = tf2onnx.convert.from_tflite(str(path), opset=OPSET)
+    model.graph.doc_string = ""  # It names the temporary file.
+    used = {node.domain for node in model.graph.node}
+    for opset in [opset for opset in model.opset_import if opset.domain not in used]:
+        model.opset_import.remove(opset)
+    if precision == "float16":
+        _halve_weights(model.graph)
+    elif precision == "int8":
+        _make_unsigned(model.graph)
+    return bytes(model.SerializeToString())
+
+
+def _halve_weights(graph: onnx.GraphProto) -> None:
+    """The converter widens float16 weights. Store them narrow again, behind a cast."""
+    for tensor in graph.initializer:
+        values, name = onnx.numpy_helper.to_array(tensor), tensor.name
+        if values.dtype == np.float32 and values.size > 256:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}/half"))
+            graph.node.insert(
+                0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            )
+
+
+def _make_unsigned(graph: onnx.GraphProto) -> None:
+    """Shift weights and zero points by 128. Signed weights saturate on x86 processors without VNNI."""
+    del graph.value_info[:]
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.INT8:
+            shifted = onnx.numpy_helper.to_array(tensor).astype(np.int16) + 128
+            tensor.CopyFrom(onnx.numpy_helper.from_array(shifted.astype(np.uint8), tensor.name))

@@ -1,0 +1,1 @@
+"""Datasets: finding, labelling, splitting, storing and varying pictures."""

@@ -1,0 +1,35 @@
+"""Hashes of what a model was trained or tuned on, so that an evaluation can leave it out."""
+
+import hashlib
+from collections.abc import Iterable
+
+from .dataset import Sample
+from .tables import is_isic
+
+
+def marks(sample: Sample) -> dict[str, str]:
+    """Hashes by which to know a picture, its lesion or its patient again, each with which of these it is."""
+    keys = {}
+    for copy in (sample, *sample.copies):
+        keys[f"file {copy.digest}"] = "picture"
+        if is_isic(copy.id):
+            keys[f"id {copy.id}"] = "picture"
+        if "patient" in copy.fields:
+            keys[f"patient {copy.fields['patient']}"] = "patient"
+        elif "lesion" in copy.fields:
+            keys[f"lesion {copy.fields['lesion']}"] = "lesion"
+    return {_hashed(key): what for key, what in keys.items()}
+
+
+def listing(samples: Iterable[Sample]) -> str:
+    return "".join(f"{mark}\n" for mark in sorted({mark for sample in samples for mark in marks(sample)}))
+
+
+def fingerprint(parts: dict[str, list[Sample]]) -> str:
+    return _hashed(
+        repr(sorted((part, s.digest, s.label) for part, samples in parts.items() for s in samples))
+    )
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:12]

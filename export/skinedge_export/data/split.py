@@ -1,0 +1,103 @@
+"""Train, validation and test parts in which no lesion or patient appears twice."""
+
+import random
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from skinedge.errors import SkinedgeError
+
+from .dataset import PARTS, Findings, Sample
+from .tables import picture_id, read_table
+
+HELD_OUT = 0.1  # The share of each class for validation, and again for the test.
+
+
+def split(
+    samples: list[Sample], table: Path | None, seed: int, findings: Findings
+) -> dict[str, list[Sample]]:
+    """Follow `table`, or else the data's own split. What neither gives is drawn by group, stratified."""
+    given = given_parts(samples, table)
+    groups: dict[str, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        if table and sample.group not in given:
+            findings.add(f"Left out, not in {table.name}", sample.path)
+        else:
+            groups[sample.group].append(sample)
+    free = {name: group for name, group in groups.items() if name not in given}
+    part_of = given | _draw(free, ["validation", "test"], seed)
+    if given and "validation" not in given.values():
+        training = {name: groups[name] for name, part in given.items() if part == "train"}
+        part_of |= _draw(training, ["validation"], seed)
+
+    parts: dict[str, list[Sample]] = {"train": [], "validation": [], "test": []}
+    for sample in samples:
+        if sample.group in part_of:
+            parts[part_of[sample.group]].append(sample)
+    present = {part: {sample.label for sample in chosen} for part, chosen in parts.items()}
+    if untrained := (present["validation"] | present["test"]) - present["train"]:
+        raise SkinedgeError(f"the split has no training picture of {', '.join(sorted(untrained))}")
+    for label in sorted(present["train"] - present["validation"]):
+        findings.add("Classes too small to split, trained but not validated", label)
+    return parts
+
+
+def given_parts(samples: list[Sample], table: Path | None) -> dict[str, str]:
+    """The part of each group that has one. A group in two parts is a leak, and an error."""
+    listed: dict[str, set[str]] = defaultdict(set)
+    if table:
+        for row in read_table(table) or []:
+            if "split" in row.fields:
+                listed[row.id.rpartition("/")[2]].add(row.id)
+                listed[f"/{row.id}"].add(row.fields["split"])
+        if not listed:
+            raise SkinedgeError(f"{table} gives no split: expected the columns image_id and split")
+
+    def said(sample: Sample) -> set[str]:
+        if not table:
+            return {sample.fields["split"]} if "split" in sample.fields else set()
+        names = listed.get(sample.id, set())
+        if len(names) > 1:  # Folders tell files of one name apart.
+            names = {name for name in names if f"/{picture_id(sample.path.as_posix())}".endswith(f"/{name}")}
+        return {part for name in names for part in listed[f"/{name}"]}
+
+    seen: dict[str, dict[str, str]] = defaultdict(dict)
+    for sample in samples:
+        for copy in (sample, *sample.copies):
+            for part in said(copy):
+                if part not in PARTS:
+                    raise SkinedgeError(
+                        f"the split puts {copy.id} in {part!r}: expected train, validation or test"
+                    )
+                seen[sample.group][PARTS[part]] = copy.path.name
+    leaks = [
+        ", ".join(f"{name} in {part}" for part, name in found.items())
+        for found in seen.values()
+        if len(found) > 1
+    ]
+    if leaks:
+        raise SkinedgeError(
+            f"the split leaks: {len(leaks):,} lesions, patients or identical files are in more than one part "
+            f"({'; '.join(leaks[:5])})"
+        )
+    return {group: next(iter(found)) for group, found in seen.items()}
+
+
+def _draw(groups: dict[str, list[Sample]], held_out: list[str], seed: int) -> dict[str, str]:
+    """Fill the held-out parts class by class, rarest first. Every class keeps a group to train on."""
+    sizes = Counter(sample.label for group in groups.values() for sample in group)
+    names = sorted(groups)
+    random.Random(seed).shuffle(names)
+    labels = {name: Counter(sample.label for sample in groups[name]) for name in names}
+    part_of: dict[str, str] = {}
+    filled: dict[str, Counter[str]] = defaultdict(Counter)
+    kept = {next(name for name in names if label in labels[name]) for label in sizes}
+    for label in sorted(sizes, key=lambda label: (sizes[label], label)):
+        for name in names:
+            if name in part_of or label not in labels[name]:
+                continue
+            part = min(held_out, key=lambda part: filled[part][label])
+            if name in kept or filled[part][label] >= HELD_OUT * sizes[label]:
+                part = "train"
+            part_of[name] = part
+            filled[part] += labels[name]
+    return part_of
