@@ -8,13 +8,16 @@ import stat
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .errors import PictureError
+
+if TYPE_CHECKING:
+    from PIL import ImageCms
 
 Pixels = NDArray[np.uint8]
 Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
@@ -59,6 +62,10 @@ def load(source: Source, size: int) -> Picture:
             source = _from_array(source)
         if isinstance(source, Image.Image):
             return _square(source, size, source.size)
+        if not isinstance(source, str | os.PathLike | bytes):
+            raise PictureError(
+                f"expected a path, bytes, a PIL image or an array, got {type(source).__name__}"
+            )
         with _open_file(source) as file:
             return _decode(file, size)
     except UnidentifiedImageError:
@@ -115,11 +122,18 @@ def _decode(file: BinaryIO, size: int, kept: Box | None = None) -> Picture:
     left, top, right, bottom = kept or _WHOLE
     if image.format in ("JPEG", "MPO"):
         image.draft(None, (math.ceil(size / (right - left)), math.ceil(size / (bottom - top))))
+        # Where the data stops but an end marker follows, libjpeg paints the rest grey and calls it done.
+        if _is_grey(image, image.height - 1) and not _is_grey(image, 0):
+            raise PictureError("damaged or cut off (its last rows are missing)")
     picture = _square(image, size, full)
     if kept is None and picture.box != _WHOLE and image.size != full:
         # What is left inside the borders may need a finer scale than the whole frame did.
         return _decode(file, size, picture.box)
     return picture
+
+
+def _is_grey(image: Image.Image, row: int) -> bool:
+    return set(image.crop((0, row, image.width, row + 1)).tobytes()) == {128}
 
 
 def _square(image: Image.Image, size: int, full: tuple[int, int]) -> Picture:
@@ -128,12 +142,14 @@ def _square(image: Image.Image, size: int, full: tuple[int, int]) -> Picture:
     image.load()
     opaque = _opaque(image)
     small = _resize(opaque, size, _WHOLE)
-    box = _inside_borders(np.asarray(small if small.mode == "RGB" else small.convert("RGB")))
-    if box != _WHOLE:
+    box = _WHOLE
+    corners = (small.crop((at, at, at + 1, at + 1)).convert("RGB").tobytes() for at in (0, size - 1))
+    if min(map(max, corners)) <= _BLACK:  # Any bar covers one of these two.
+        box = _inside_borders(np.asarray(_resize(opaque, min(max(image.size), 3 * size), box).convert("RGB")))
         small = _resize(opaque, size, box)
     small = _to_srgb(small, image.info.get("icc_profile"))
-    if turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1)):
-        small = small.transpose(turn)
+    if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _UPRIGHT:
+        small = small.transpose(_UPRIGHT[orientation])
     short_side = min(full[0] * (box[2] - box[0]), full[1] * (box[3] - box[1]))
     return Picture(np.asarray(small), round(short_side), box)
 
@@ -158,8 +174,6 @@ def _resize(image: Image.Image, size: int, box: Box) -> Image.Image:
 
 def _inside_borders(pixels: Pixels) -> Box:
     size = len(pixels)
-    if pixels[:: size - 1, :: size - 1].max(axis=2).min() > _BLACK:  # Any bar covers a corner.
-        return _WHOLE
     lit = (pixels[..., 0] > _BLACK) | (pixels[..., 1] > _BLACK) | (pixels[..., 2] > _BLACK)
     columns, rows = (np.flatnonzero(lit.mean(axis=axis) > 0.02) for axis in (0, 1))
     if min(len(columns), len(rows)) < size / 8:  # A dark picture, not a framed one.

@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Iterable
 
-from .dataset import Sample
+from skinedge.bundle import Bundle
+
+from .dataset import Findings, Sample
 from .tables import is_isic
 
 
@@ -23,6 +25,18 @@ def marks(sample: Sample) -> dict[str, str]:
 
 def listing(samples: Iterable[Sample]) -> str:
     return "".join(f"{mark}\n" for mark in sorted({mark for sample in samples for mark in marks(sample)}))
+
+
+def unseen(samples: list[Sample], bundle: Bundle, findings: Findings) -> list[Sample]:
+    """Without the pictures that the bundle saw, and the others of their lesions or patients."""
+    known = set(bundle.records["seen"].read().decode().split())
+    matches = [{what for mark, what in marks(sample).items() if mark in known} for sample in samples]
+    groups = {sample.group for sample, match in zip(samples, matches, strict=True) if match}
+    for sample, match in zip(samples, matches, strict=True):
+        if sample.group in groups:
+            what = "the picture" if "picture" in match else "its lesion or patient"
+            findings.add(f"Left out, as the model was trained or tuned on {what}", sample.path.name)
+    return [sample for sample in samples if sample.group not in groups]
 
 
 def fingerprint(parts: dict[str, list[Sample]]) -> str:

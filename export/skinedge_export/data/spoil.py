@@ -65,6 +65,29 @@ def disguised(pixels: Pixels, skin: Pixels, rng: np.random.Generator) -> Pixels:
     return np.ascontiguousarray(pixels[..., rng.permutation(3)]) if chance < 0.55 else pixels
 
 
+def fur(side: int, rng: np.random.Generator) -> Pixels:
+    """Bent strands in patches of light and shade, like a coat or wood: the things most like skin."""
+
+    def field(rows: int, columns: int) -> np.ndarray:
+        grid = rng.standard_normal((rows, columns), np.float32)
+        return cv2.resize(grid, (side, side), interpolation=cv2.INTER_CUBIC)
+
+    strands = field(int(rng.integers(50, 200)), int(rng.integers(6, 30)))
+    y, x = np.indices((side, side), np.float32)
+    bent = cv2.remap(
+        strands, x + 25 * field(3, 3), y + 25 * field(3, 3), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
+    )
+    shade = rng.uniform(0.03, 0.16) * bent + rng.uniform(0.05, 0.3) * field(*rng.integers(3, 12, 2).tolist())
+    coat = rng.uniform(120, 215) * np.array([1, 0.78, 0.6]) ** rng.uniform(0.3, 1.6)
+    pixels = (coat * np.exp(shade[..., None] * [1, 1.15, 1.3])).clip(0, 255).astype(np.uint8)
+    for _ in range(int(rng.integers(3))):  # A dark eye or knot must not make it a lesion.
+        centre, axes = rng.integers(side, size=2).tolist(), rng.integers(8, side // 5, 2).tolist()
+        cv2.ellipse(
+            pixels, centre, axes, 0, 0, 360, (coat * rng.uniform(0.1, 0.6, 3)).tolist(), -1, cv2.LINE_AA
+        )
+    return pixels
+
+
 def clutter(side: int, rng: np.random.Generator) -> Pixels:
     """Drawn things that are no photo of skin: flat colour, noise, shapes, stripes and writing."""
 

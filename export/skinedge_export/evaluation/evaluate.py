@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from skinedge import Classifier, Result
-from skinedge.bundle import Bundle, subset_key
+from skinedge.bundle import subset_key
 from skinedge.errors import SkinedgeError
 from skinedge.vote import RULES, vote
 
@@ -38,7 +38,8 @@ def evaluate(folders: Sequence[Path], labels: Path | None, classifier: Classifie
     bundle, findings = classifier.bundle, Findings()
     codes = [code_of(label) for label in bundle.classes]
     malignant = [label in bundle.malignant for label in bundle.classes]
-    unseen, left_out = _unseen(read_datasets(folders, labels, findings), bundle, findings)
+    samples = read_datasets(folders, labels, findings)
+    unseen = seen.unseen(samples, bundle, findings)
     comparable = []
     for sample in unseen:
         if code_of(sample.label) in codes or code_of(sample.label) in KNOWN:
@@ -74,7 +75,7 @@ def evaluate(folders: Sequence[Path], labels: Path | None, classifier: Classifie
             "lesions": len({sample.group for sample, _ in read}),
             "classes": bundle.classes,
             "vote": classifier.vote,
-            "in_training": left_out,
+            "in_training": len(samples) - len(unseen),
             "findings": list(findings.lines()),
             "refused": metrics.estimate(metrics.share(counts, ~ok, np.ones_like(ok))),
             "refused_malignant": metrics.estimate(metrics.share(counts, ~ok, sick)),
@@ -92,18 +93,6 @@ def evaluate(folders: Sequence[Path], labels: Path | None, classifier: Classifie
         evaluation.summary.update(_scores(evaluation, classifier, counts[:, ok]))
     evaluation.summary["subgroups"] = _subgroups(read, truth, sick, counts, bundle.classes)
     return evaluation
-
-
-def _unseen(samples: list[Sample], bundle: Bundle, findings: Findings) -> tuple[list[Sample], int]:
-    known = set(bundle.records["seen"].read().decode().split())
-    matches = [{what for mark, what in seen.marks(sample).items() if mark in known} for sample in samples]
-    groups = {sample.group for sample, match in zip(samples, matches, strict=True) if match}
-    for sample, match in zip(samples, matches, strict=True):
-        if sample.group in groups:
-            what = "the picture" if "picture" in match else "its lesion or patient"
-            findings.add(f"Left out, as the model was trained or tuned on {what}", sample.path.name)
-    unseen = [sample for sample in samples if sample.group not in groups]
-    return unseen, len(samples) - len(unseen)
 
 
 def _scores(evaluation: Evaluation, classifier: Classifier, counts: np.ndarray) -> dict[str, Any]:

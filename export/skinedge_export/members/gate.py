@@ -36,9 +36,10 @@ REFUSALS = {  # Where several hold, the first is told.
     "other": "not a skin lesion as this model knows them: fill the frame with one lesion, "
     "taken as the model's training pictures were",
 }
-SHARES = {"good": 0.5, "blurred": 0.08, "bare": 0.1, "clinical": 0.14, "other": 0.18}
+SHARES = {"good": 0.5, "blurred": 0.08, "bare": 0.08, "clinical": 0.12, "other": 0.22}
 LIMITS = np.array([-55, 0.5, -3], np.float32)  # Of `_exposure`. Wider if the training pictures need it.
-FALSE_REFUSALS = (0.007, 0.002)  # The shares of good pictures that the network and the distance may refuse.
+# The share of good pictures that each test may refuse.
+FALSE_REFUSALS = {"blurred": 0.001, "bare": 0.002, "clinical": 0.005, "other": 0.003, "distance": 0.002}
 EPOCH = 8000
 DIRECTIONS = 64
 
@@ -66,7 +67,8 @@ class Lessons(Part):
         if kind == "clinical":
             return negative
         if kind == "other":
-            thing = negative if given and rng.random() < 0.8 else spoil.clutter(INPUT_SIZE, rng)
+            draw = spoil.fur if rng.random() < 0.5 else spoil.clutter
+            thing = negative if given and rng.random() < 0.7 else draw(INPUT_SIZE, rng)
             return spoil.disguised(thing, skin, rng)
         if kind == "bare":
             skin = self._bare(rng)
@@ -133,14 +135,16 @@ def _fit_limits(settings: Gate, record: Record, job: Job) -> None:
 
     held_out = job.validation if len(job.validation) else job.train
     features, _ = measured(held_out, int(np.clip(len(held_out), 100, 2500)), turned)
-    scores = np.array(_scores(tf.constant(features), arrays)[:2])[..., 0]
-    # Few pictures understate the tail, so the limit moves out from it.
-    tails = np.array([np.quantile(row, 1 - share) for row, share in zip(scores, FALSE_REFUSALS, strict=True)])
-    arrays["limits"] = (tails + (tails - np.median(scores, axis=1)) * min(1, 5 / len(held_out))).astype(
-        np.float32
+    scores = np.hstack(_scores(tf.constant(features), arrays)).T
+    tests = [*record.facts["kinds"][1:], "distance"]
+    tails = np.array(
+        [np.quantile(row, 1 - FALSE_REFUSALS[test]) for row, test in zip(scores, tests, strict=True)]
     )
+    # Few pictures understate the tail, so the limit moves out from it.
+    margins = (tails - np.median(scores, axis=1)) * min(1, 5 / len(held_out)) + 0.02
+    arrays["limits"] = (tails + margins).astype(np.float32)
     widest = np.quantile(exposures, 0.995, axis=0)
-    arrays["exposure_limits"] = np.maximum(LIMITS, widest + [10, 0.05, 1]).astype(np.float32)
+    arrays["exposure_limits"] = np.maximum(LIMITS, widest + np.array([10, 0.05, 1])).astype(np.float32)
 
 
 def _exposure(pixels: tf.Tensor | Pixels) -> tf.Tensor:
@@ -152,15 +156,15 @@ def _exposure(pixels: tf.Tensor | Pixels) -> tf.Tensor:
     return tf.concat([-brightest, blown, tf.reduce_mean(lowest - highest, axis=(1, 2))], axis=1)
 
 
-def _scores(features: tf.Tensor, arrays: dict[str, np.ndarray]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The log odds of the likeliest fault, the log Mahalanobis distance, and each fault's log odds."""
+def _scores(features: tf.Tensor, arrays: dict[str, np.ndarray]) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each fault's log odds against a good picture, and the log of the Mahalanobis distance."""
     kernel, bias = arrays["head.weight"].astype(np.float32), arrays["head.bias"]
     faults = features @ (kernel[:, 1:] - kernel[:, :1]) + (bias[1:] - bias[0])
     offset = features - arrays["centre"]
     along = offset @ arrays["directions"]
     distance = tf.reduce_sum(offset * offset, axis=1, keepdims=True)
     distance -= tf.reduce_sum(along * along * arrays["discounts"], axis=1, keepdims=True)
-    return tf.reduce_max(faults, axis=1, keepdims=True), tf.math.log(tf.maximum(distance, 1e-9)), faults
+    return faults, tf.math.log(tf.maximum(distance, 1e-9))
 
 
 def graph(settings: Gate, record: Record, int8: bool) -> Callable[[tf.Tensor], tf.Tensor]:
@@ -175,10 +179,11 @@ def graph(settings: Gate, record: Record, int8: bool) -> Callable[[tf.Tensor], t
         return tf.cast(values >= limits, tf.float32)
 
     def verdict(picture: tf.Tensor) -> tf.Tensor:
-        worst, distance, odds = _scores(embed(picture), arrays)
-        exposure = above(_exposure(picture), arrays["exposure_limits"])
-        found = (above(odds, worst) * above(worst, arrays["limits"][0])) @ places
-        found += above(distance, arrays["limits"][1]) * other + exposure @ np.eye(
+        odds, distance = _scores(embed(picture), arrays)
+        faulty = tf.reduce_max(above(odds, arrays["limits"][:-1]), axis=1, keepdims=True)
+        found = (faulty * above(odds, tf.reduce_max(odds, axis=1, keepdims=True))) @ places
+        found += above(distance, arrays["limits"][-1]) * other
+        found += above(_exposure(picture), arrays["exposure_limits"]) @ np.eye(
             3, len(REFUSALS), dtype=np.float32
         )
         return tf.concat([np.full((1, 1), 0.5, np.float32), tf.minimum(found, 1) * ranks], axis=1)

@@ -1,0 +1,119 @@
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from conftest import SAMPLE, records, run, run_process
+from skinedge import Classifier
+from skinedge.backends import gpu, litert, trial
+from skinedge.backends.choose import open_graph
+from skinedge.bundle import Bundle
+from skinedge.drawn import lesion
+from skinedge.picture import load
+
+SOFTWARE_GPU = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
+# A delegate that takes no operator, and loads only if it is given mode=test.
+DELEGATE = """
+#include <string.h>
+static int prepare(void *context, void *delegate) { return 0; }
+static void *delegate[8] = {0, prepare};
+void *tflite_plugin_create_delegate(char **keys, char **values, size_t count, void (*report)(const char *)) {
+    if (count == 1 && !strcmp(keys[0], "mode") && !strcmp(values[0], "test")) return delegate;
+    report("wrong options");
+    return 0;
+}
+void tflite_plugin_destroy_delegate(void *delegate) {}
+"""
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def software_gpu(monkeypatch):
+    if not SOFTWARE_GPU.exists():
+        pytest.skip("needs the software Vulkan driver in Debian's chromium package")
+    monkeypatch.setenv("VK_ICD_FILENAMES", str(SOFTWARE_GPU))
+
+
+@pytest.fixture
+def delegate(tmp_path):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    path = tmp_path / "delegate.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", path], input=DELEGATE, text=True, check=True)
+    return str(path)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "onnx", "gpu", "delegate"])
+def test_every_backend_keeps_the_contract(exporting, backend, request):
+    bundle, options, place = Bundle(exporting[0]), (), backend
+    if backend == "gpu":
+        request.getfixturevalue("software_gpu")
+    if backend == "delegate":
+        backend, options, place = "auto", (request.getfixturevalue("delegate"), {"mode": "test"}), "cpu"
+    sessions = open_graph(bundle, bundle.members[0], backend, 1, *options)
+    reference = open_graph(bundle, bundle.members[0], "cpu", 1)
+    pictures = [load(lesion(seed), 224).pixels for seed in (1, 3, 1)]
+    first, other, again = outputs = [sessions.run(pixels) for pixels in pictures]
+    assert (first.scores == again.scores).all() and (first.scores != other.scores).any()
+    for output, pixels in zip(outputs, pictures, strict=True):
+        assert (output.backend, output.scores.dtype) == (place, np.float32)
+        np.testing.assert_allclose(output.scores, reference.run(pixels).scores, atol=0.05)
+
+
+def test_the_shipped_cnns_give_the_cpus_answer_on_the_gpu_silently(software_gpu, classifier):
+    done = run_process("classify", SAMPLE, "--backend", "gpu", "--format", "json")
+    assert (done.returncode, done.stderr) == (0, "")
+    record, on_cpu = json.loads(done.stdout), classifier.classify(SAMPLE)
+    assert [member["backend"] for member in record["members"]] == ["gpu", "gpu", "gpu", "cpu"]
+    assert record["label"] == on_cpu.label
+    assert record["probabilities"] == pytest.approx(on_cpu.probabilities, abs=0.04)
+    # The trials are remembered, and a software GPU is slower than the CPU.
+    assert {member.backend for member in Classifier().classify(SAMPLE).members} == {"cpu"}
+
+
+def test_auto_takes_the_gpu_member_by_member_and_tries_each_once(monkeypatch):
+    tried = []
+
+    def measured(bundle, graph):
+        tried.append(graph.name)
+        return trial.Trial(None, gpu_ms=1 if graph.name == "mobilenetv2" else 9, cpu_ms=5)
+
+    class Pretend(litert.CpuSession):
+        backend = "gpu"
+
+    monkeypatch.setattr(gpu, "devices", lambda: ["a GPU"])
+    monkeypatch.setattr(gpu, "GpuSession", lambda content, outputs: Pretend(content, 1))
+    monkeypatch.setattr(trial, "_in_process_of_its_own", measured)
+    for _ in range(2):
+        assert [m.backend for m in Classifier().classify(SAMPLE).members] == ["gpu", "cpu", "cpu", "cpu"]
+    assert tried == ["mobilenetv2", "efficientnet_lite0", "mobilenetv4"]
+
+
+def test_without_a_gpu_nothing_is_tried(monkeypatch, tmp_path):
+    monkeypatch.setattr(gpu, "devices", list)
+    Classifier()
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_crashing_driver_is_only_a_reason(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import os; os.kill(os.getpid(), 9)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(gpu, "devices", lambda: ["a GPU"])
+    (record,) = records(run("classify", SAMPLE, "--format", "json"))
+    assert {member["backend"] for member in record["members"]} == {"cpu"}
+    assert "crashed" in run("classify", SAMPLE, "--backend", "gpu", status=2).stderr
+
+
+def test_a_delegate_gets_its_options_or_fails_with_its_reason(delegate):
+    run("classify", SAMPLE, "--delegate", delegate, "--delegate-option", "mode=test")
+    for library, cause in [(delegate, "wrong options"), (f"{delegate}.gone", "No such file")]:
+        done = run_process("classify", SAMPLE, "--delegate", library)
+        assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr

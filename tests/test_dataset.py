@@ -1,0 +1,122 @@
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skinedge import SkinedgeError
+from skinedge_export.data.dataset import Findings, Sample, read_datasets
+from skinedge_export.data.split import split
+
+
+def lay_out(folder, files):
+    """A picture's content is its name unless one is given: reading a dataset decodes nothing."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content or name)
+    return folder
+
+
+def read(*folders, labels=None):
+    findings = Findings()
+    return {sample.id: sample for sample in read_datasets(folders, labels, findings)}, "\n".join(
+        findings.lines()
+    )
+
+
+HAM = {
+    "HAM10000_metadata": "lesion_id,image_id,dx\nH1,ISIC_0000001,mel\nH1,ISIC_0000002,mel\nH2,ISIC_0000003,nv\n"
+    "H3,ISIC_0000004,nv\nH4,ISIC_0000009,nv\n",
+    "pairs.csv": "image_a,image_b\nISIC_0000003,ISIC_0000004\n",
+    "part_1/ISIC_0000001.jpg": "",
+    "part_1/ISIC_0000002.jpg": "",
+    "part_2/ISIC_0000003.jpg": "",
+    "part_2/ISIC_0000004.jpg": "",
+    "part_2/stray.jpg": "",
+    "masks/ISIC_0000001_segmentation.png": "",
+}
+
+
+def test_ham10000_as_published(tmp_path):
+    samples, findings = read(lay_out(tmp_path, HAM))
+    one, two, three, four = samples.values()
+    assert [sample.label for sample in samples.values()] == ["mel", "mel", "nv", "nv"]
+    assert one.group == two.group != three.group == four.group
+    assert one.mask.name == "ISIC_0000001_segmentation.png"
+    assert "no picture (1): isic_0000009" in findings and "stray.jpg" in findings
+
+
+def test_datasets_together_count_a_shared_picture_once_and_merge_spellings(tmp_path):
+    folders = {"Melanoma/ISIC_0000001.jpg": "", "Melanoma/new.jpg": "", "Melanoma/ISIC_0000003.jpg": ""}
+    samples, findings = read(lay_out(tmp_path / "a", HAM), lay_out(tmp_path / "b", folders))
+    assert Counter(sample.label for sample in samples.values()) == {"mel": 3, "nv": 1}
+    assert "conflicting labels (1)" in findings and "Counted once" in findings
+
+
+def test_class_folders_keep_their_names_and_their_test_folder(tmp_path):
+    files = {
+        f"{part}/{label}/{part}{label}{n}.jpg": ""
+        for part in ("train", "test")
+        for label in "AB"
+        for n in range(5)
+    }
+    parts = split(list(read(lay_out(tmp_path, files))[0].values()), None, 0, Findings())
+    assert {sample.id[:4] for sample in parts["test"]} == {"test"} and len(parts["test"]) == 10
+    assert sorted(sample.label for sample in parts["validation"]) == ["A", "B"]
+
+
+def test_a_patient_is_one_group(tmp_path):
+    table = "patient_id,lesion_id,img_id,label\nP1,1,a,x\nP1,2,b,y\nP2,3,c,x"
+    a, b, c = read(lay_out(tmp_path, {"t.csv": table, "a.jpg": "", "b.jpg": "", "c.jpg": ""}))[0].values()
+    assert a.group == b.group != c.group
+
+
+@pytest.mark.parametrize("other", ["ISIC_0000002", "copy"])
+def test_a_given_split_that_leaks_is_refused(tmp_path, other):
+    lay_out(tmp_path / "a", HAM), lay_out(tmp_path / "b", {"mel/copy.jpg": "part_1/ISIC_0000001.jpg"})
+    lay_out(tmp_path, {"split.csv": f"image_id,split\nISIC_0000001,train\n{other},test"})
+    samples = list(read(tmp_path / "a", tmp_path / "b")[0].values())
+    with pytest.raises(SkinedgeError, match=f"leaks.*{other}.jpg in test"):
+        split(samples, tmp_path / "split.csv", 0, Findings())
+
+
+def test_a_folder_without_labels_is_explained(tmp_path):
+    with pytest.raises(SkinedgeError, match="folders named after classes"):
+        read(lay_out(tmp_path, {"a.jpg": ""}))
+
+
+def samples_of(pairs):
+    return [Sample(str(i), Path(), label, {}, "", group=str(group)) for i, (label, group) in enumerate(pairs)]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 30)), min_size=1, max_size=80),
+    st.integers(0, 9),
+)
+def test_a_split_loses_nothing_parts_no_group_and_trains_every_class(pairs, seed):
+    samples = samples_of(pairs)
+    parts = split(samples, None, seed, Findings())
+    assert sorted(int(sample.id) for part in parts.values() for sample in part) == list(range(len(samples)))
+    assert sum(len({sample.group for sample in part}) for part in parts.values()) == len(
+        {g for _, g in pairs}
+    )
+    assert {sample.label for sample in parts["train"]} == {label for label, _ in pairs}
+    assert parts == split(samples, None, seed, Findings())
+
+
+def test_a_split_is_stratified_and_names_a_class_that_is_too_small():
+    samples, findings = samples_of(zip("a" * 200 + "b" * 20 + "c", range(221), strict=True)), Findings()
+    parts = split(samples, None, 0, findings)
+    for part in ("validation", "test"):
+        assert Counter(sample.label for sample in parts[part]) == {"a": 20, "b": 2}
+    assert list(findings.lines()) == ["Classes too small to split, trained but not validated (1): c"]
+    assert parts != split(samples, None, 1, Findings())
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("isic2016", {"benign", "malignant"}), ("pad_ufes_20", {"akiec", "bcc", "bkl", "mel", "nv", "scc"})],
+)
+def test_real_datasets_read(real_data, name, counts):
+    assert {sample.label for sample in read(real_data / name)[0].values()} == counts

@@ -1,0 +1,44 @@
+import shutil
+
+from conftest import SAMPLE, draw_classes, records, run
+
+
+def test_pictures_from_training_are_left_out(exporting, drawn_data):
+    (summary,) = records(
+        run("evaluate", drawn_data, "--bundle", exporting[0], "--format", "json", "--no-gate")
+    )
+    assert (summary["pictures"], summary["in_training"]) == (6, 54)
+    assert summary["votes"]["max"]["balanced_accuracy"]["value"] == 1
+    assert summary["members"].keys() == {"net", "colours"}
+
+
+def test_a_new_picture_of_a_trained_lesion_is_left_out_too(exporting, drawn_data, tmp_path):
+    data = shutil.copytree(drawn_data, tmp_path / "data")
+    shutil.copy(SAMPLE, data / "new.jpg")
+    (data / "labels.csv").write_text(
+        "image_id,label,lesion_id\n" + "".join(f"{n},mel,L\n" for n in ["new", *range(9)])
+    )
+    refusal = run("evaluate", data, "--bundle", exporting[0], status=2).stderr
+    assert "its lesion or patient" in refusal and "new.jpg" in refusal
+
+
+def test_text_subgroups_and_a_report_in_which_names_stay_text(exporting, tmp_path):
+    data = draw_classes(tmp_path / "data", 2, first_seed=2000)
+    (data / "mel" / "2000.jpg").rename(data / "<script>.jpg")
+    rows = ["<script>,nv,<i>,45", "2001,mel,f,50", "2002,nv,f,85", "2003,scc,m,", "2004,wart,m,"]
+    (data / "labels.csv").write_text("\n".join(["image_id,label,sex,age", *rows]))
+    report = tmp_path / "report.html"
+    text = run("evaluate", data, "--bundle", exporting[0], "--report", report, "--no-gate").stdout
+    for expected in (
+        "4 pictures",
+        "referral only",
+        "class wart",
+        "By sex",
+        "40-59",
+        "80+",
+        "calibration error",
+    ):
+        assert expected in text
+    page = report.read_text()
+    assert "&lt;script&gt;.jpg" in page and "<script>" not in page and "<i>" not in page
+    assert page.count('src="data:') == page.count("src=") == 5  # Four charts and one mistake.

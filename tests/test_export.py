@@ -1,0 +1,71 @@
+import errno
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+from conftest import SAMPLE, run
+from skinedge import Classifier
+from skinedge.bundle import Bundle
+from skinedge_export import exporting as exporter
+from skinedge_export.storage import Record
+
+
+def shares(result):
+    return np.array([list(member.probabilities.values()) for member in result.members])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_export_prints_sizes_and_agreement_and_notes_the_quality(exporting):
+    folder, result = exporting
+    assert "equal labels" in result.stdout and "6 validation pictures" in result.stdout
+    assert Bundle(folder).manifest["quality"]["test_pictures"] == 6
+    for path in folder.glob("*.onnx"):
+        onnx.checker.check_model(path)
+        assert [opset.domain for opset in onnx.load(path).opset_import] == [""]
+
+
+@pytest.mark.parametrize(("precision", "size"), [("int8", 2.7), ("float16", 4.5), ("float32", 8.9)])
+def test_the_shipped_model_exports_without_a_dataset(classifier, tmp_path, precision, size):
+    assert "drawn pictures" in run("export", "--out", tmp_path, "--precision", precision).stdout
+    for backend, form in [("cpu", "tflite"), ("onnx", "onnx")]:
+        assert (tmp_path / f"mobilenetv2.{form}").stat().st_size / 1e6 == pytest.approx(size, rel=0.1)
+        result = Classifier(tmp_path, backend).classify(SAMPLE)
+        np.testing.assert_allclose(shares(result), shares(classifier.classify(SAMPLE)), atol=0.1)
+
+
+def test_a_drifted_member_fails_and_leaves_nothing(training, tmp_path):
+    folder = shutil.copytree(training[0], tmp_path / "run")
+    record = Record.load(folder / "members" / "net.safetensors")
+    record.arrays["range.conv_stem"] *= 1e-3
+    record.save(folder / "members" / "net.safetensors")
+    failure = run("export", folder, "--out", tmp_path / "new" / "bundle", "--format", "tflite", status=2)
+    assert "net.tflite has drifted" in failure.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_a_full_disk_leaves_the_earlier_bundle_whole(training, bundle_copy, monkeypatch):
+    def full(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = contents(bundle_copy)
+    monkeypatch.setattr(exporter, "write", full)
+    assert (
+        "No space" in run("export", training[0], "--out", bundle_copy, "--format", "tflite", status=2).stderr
+    )
+    assert contents(bundle_copy) == before
+
+
+def test_only_a_bundle_with_nothing_else_in_it_is_replaced(training, bundle_copy):
+    (bundle_copy / "notes.txt").write_text("mine")
+    assert "notes.txt" in run("export", training[0], "--out", bundle_copy, status=2).stderr
+    assert "not empty" in run("export", training[0], "--out", bundle_copy.parent, status=2).stderr
+    (bundle_copy / "notes.txt").unlink()
+    run("export", training[0], "--out", bundle_copy, "--format", "onnx")
+    assert [member.backend for member in Classifier(bundle_copy, gate=False).classify(SAMPLE).members] == [
+        "onnx"
+    ] * 2

@@ -1,0 +1,68 @@
+"""The device install, in new environments outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from conftest import ROOT, SAMPLE
+
+
+def pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
+
+
+def installed(folder, *installs):
+    """A function that runs `skinedge` in a new environment."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    for arguments in installs:
+        pip("--python", folder / "bin" / "python", "install", "--no-compile", *arguments)
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    return lambda *arguments: subprocess.run(
+        [folder / "bin" / "skinedge", *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
+
+
+def assert_classifies(skinedge, classifier):
+    done, expected = skinedge("classify", SAMPLE, "--format", "json"), classifier.classify(SAMPLE)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert json.loads(done.stdout)["probabilities"] == pytest.approx(expected.probabilities, abs=0.02)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip("wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_classifies_and_names_the_extras_it_lacks(wheel, tmp_path, classifier):
+    assert wheel.stat().st_size <= 40e6
+    skinedge = installed(tmp_path, [wheel])
+    assert_classifies(skinedge, classifier)
+    for arguments, extra in [
+        (["export", "--out", "new"], "export"),
+        (["train", ".", "--out", "new"], "export"),
+        (["evaluate", "."], "export"),
+        (["watch"], "camera"),
+    ]:
+        done = skinedge(*arguments)
+        assert done.returncode == 2 and f'pip install ".[{extra}]"' in done.stderr
+
+
+def test_a_git_url_installs(tmp_path, classifier):
+    if not ((ROOT / ".git").exists() and shutil.which("git")):
+        pytest.skip("needs a git clone")
+    assert_classifies(installed(tmp_path, [f"git+{ROOT.as_uri()}"]), classifier)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or sys.version_info >= (3, 12), reason="no tflite-runtime wheel")
+def test_the_install_for_32_bit_pi_os_runs_on_tflite_runtime(wheel, tmp_path, classifier):
+    skinedge = installed(
+        tmp_path, ["-r", ROOT / "firmware-notes" / "requirements-32bit.txt"], ["--no-deps", wheel]
+    )
+    assert_classifies(skinedge, classifier)
+    assert "ai-edge-litert is not installed" in skinedge("info").stdout

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from sklearn import metrics as reference
+
+from skinedge_export.evaluation import metrics
+
+
+def test_the_measures_are_scikit_learns():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 300, p=[0.7, 0.2, 0.1])
+    shares = np.array(
+        [rng.multinomial(10, 0.2 + 0.4 * np.eye(3)[label]) / 10 for label in truth]
+    )  # With ties.
+    labels = shares.argmax(axis=1)
+    got = metrics.classification(metrics.resample(np.arange(300)), truth, labels, shares, list("abc"))
+    expected = {
+        "accuracy": reference.accuracy_score(truth, labels),
+        "balanced_accuracy": reference.balanced_accuracy_score(truth, labels),
+        "precision": reference.precision_score(truth, labels, average="macro"),
+        "f1": reference.f1_score(truth, labels, average="macro"),
+        "auc": reference.roc_auc_score(truth, shares, multi_class="ovr"),
+        "geometric_mean": reference.recall_score(truth, labels, average=None).prod() ** (1 / 3),
+        "specificity": np.mean([reference.recall_score(truth != c, labels != c) for c in range(3)]),
+    }
+    for name, value in expected.items():
+        assert got[name]["value"] == pytest.approx(value, abs=1e-4)
+        assert got[name]["low"] < value < got[name]["high"]
+    assert got["confusion"] == reference.confusion_matrix(truth, labels).tolist()
+
+
+def test_calibration_error_weighs_classes_equally():
+    truth, shares = np.array([0, 0, 0, 1]), np.array([[0.8, 0.2]] * 4)
+    got = metrics.classification(np.ones((1, 4)), truth, shares.argmax(axis=1), shares, list("ab"))
+    assert got["calibration_error"]["value"] == pytest.approx(0.8 - 0.5)
+
+
+def test_more_pictures_of_the_same_lesions_do_not_narrow_an_interval():
+    def interval(copies):
+        lesions = np.repeat(np.arange(40), copies)
+        return metrics.estimate(metrics.share(metrics.resample(lesions), lesions % 2 == 0, lesions >= 0))
+
+    assert interval(10) == interval(1)
+    assert interval(1)["high"] - interval(1)["low"] == pytest.approx(0.31, abs=0.04)

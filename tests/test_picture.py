@@ -1,0 +1,145 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import ExifTags, Image, ImageCms, ImageDraw, ImageOps
+
+from conftest import encoded
+from skinedge.drawn import lesion
+from skinedge.errors import PictureError
+from skinedge.files import walked
+from skinedge.picture import MAX_BYTES, load
+
+CLEAN = lesion(1)
+
+
+def distance(source, reference=CLEAN):
+    return np.abs(load(source, 224).pixels.astype(int) - load(reference, 224).pixels).mean()
+
+
+def heic(image):
+    file = io.BytesIO()
+    pillow_heif.from_pillow(image).save(file, quality=90)
+    return file.getvalue()
+
+
+FORMS = {
+    "jpeg": lambda: encoded(CLEAN, quality=95),
+    "progressive": lambda: encoded(CLEAN, quality=95, progressive=True),
+    "cmyk": lambda: encoded(CLEAN.convert("CMYK"), quality=95),
+    "multi-picture": lambda: encoded(CLEAN, "MPO", quality=95, save_all=True, append_images=[lesion(2)]),
+    "motion photo": lambda: encoded(CLEAN, quality=95) + b"\0\0\0\x18ftypmp42" + bytes(5000),
+    "large": lambda: encoded(CLEAN.resize((4000, 3000)), quality=90),
+    "png": lambda: encoded(CLEAN, "PNG"),
+    "palette": lambda: encoded(CLEAN.quantize(dither=Image.Dither.NONE), "PNG"),
+    "alpha": lambda: encoded(CLEAN.convert("RGBA"), "PNG"),
+    "webp": lambda: encoded(CLEAN, "WEBP", quality=95),
+    "tiff": lambda: encoded(CLEAN, "TIFF"),
+    "bmp": lambda: encoded(CLEAN, "BMP"),
+    "avif": lambda: encoded(CLEAN, "AVIF", quality=90, speed=10),
+    "heic": lambda: heic(CLEAN),
+    "array": lambda: np.asarray(CLEAN),
+    "float array": lambda: np.asarray(CLEAN) / 255,
+    "four channels": lambda: np.asarray(CLEAN.convert("RGBA")),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_clean_pixels(form):
+    assert distance(FORMS[form]()) < 1.6
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation_is_that_of_a_viewer(form, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    file = encoded(CLEAN, form, exif=exif)
+    assert distance(file, np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file))))) < 1
+
+
+def test_sixteen_bit_grey_is_scaled_not_clipped():
+    grey = CLEAN.convert("L")
+    assert distance(encoded(Image.fromarray(np.asarray(grey).astype(np.uint16) * 257), "PNG"), grey) == 0
+
+
+def test_a_colour_profile_is_applied():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    stored = Image.merge("RGB", CLEAN.split()[::-1])
+    assert distance(encoded(stored, "PNG")) > 5
+    assert distance(encoded(stored, "PNG", icc_profile=swapped)) < 0.5
+
+
+@pytest.mark.parametrize("bars", [(0, 90), (300, 0), (900, 700)])
+def test_black_bars_are_trimmed(bars):
+    framed = encoded(ImageOps.expand(CLEAN, bars), quality=95)
+    assert distance(framed) < 3
+    assert load(framed, 224).short_side == pytest.approx(450, abs=25)
+
+
+def test_a_round_view_fills_the_frame():
+    mask = Image.new("L", CLEAN.size)
+    ImageDraw.Draw(mask).ellipse((100, 25, 500, 425), 255)
+    view = Image.composite(CLEAN, Image.new("RGB", CLEAN.size), mask)
+    assert load(view, 224).box == pytest.approx((1 / 6, 1 / 18, 5 / 6, 17 / 18), abs=0.015)
+
+
+def huge_png(side):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
+        + chunk(b"IDAT")
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (b"", "empty"),
+        (b"hello", "not a picture"),
+        (encoded(CLEAN)[:9000], "cut off"),
+        (encoded(CLEAN)[:9000] + b"\xff\xd9", "cut off"),
+        (encoded(CLEAN, "PNG")[:9000], "cut off"),
+        (huge_png(16_000), "250 megapixels"),
+        (huge_png(90_000), "250 megapixels"),
+        ("no such file.jpg", "No such file"),
+        (np.zeros((3, 200, 200), np.uint8), r"shape .* got \(3, 200, 200\)"),
+        (np.full((200, 200, 3), 80.0), "floats from 0 to 1"),
+        (None, "expected a path"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_picture_is_refused_with_its_cause(source, cause):
+    with pytest.raises(PictureError, match=cause):
+        load(source, 224)
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with open(tmp_path / "huge.jpg", "wb") as file:
+        file.truncate(MAX_BYTES + 1)
+    with pytest.raises(PictureError, match="300 MB"):
+        load(tmp_path / "huge.jpg", 224)
+
+
+def test_walking_finds_pictures_only_and_survives_a_loop(tmp_path):
+    (tmp_path / "sub").mkdir()
+    pictures = ["B.JPG", "no extension", "sub/родинка 1.png"]
+    for name in [*pictures, "._B.JPG"]:
+        (tmp_path / name).write_bytes(encoded(CLEAN))
+    for name in [".DS_Store", "notes.txt"]:
+        (tmp_path / name).write_text("text")
+    (tmp_path / "sub" / "loop").symlink_to(tmp_path)
+    assert list(walked([tmp_path])) == [str(tmp_path / name) for name in pictures]
+
+
+def test_files_of_real_cameras_and_editors_load(real_data):
+    shapes = [load(path, 224).pixels.shape for path in walked([real_data / "formats"])]
+    assert len(shapes) > 25
+    assert set(shapes) == {(224, 224, 3)}

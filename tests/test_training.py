@@ -1,0 +1,139 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from conftest import draw_classes, records, run
+from skinedge_export.data.dataset import Findings, read_datasets
+from skinedge_export.data.store import Part, PixelStore
+from skinedge_export.members import finetune
+from skinedge_export.members.job import Job
+from skinedge_export.recipe import Cnn
+
+SMALL = Cnn(
+    name="net", backbone="mobilenetv4_small", sizes=(32,), epochs=2, frozen_blocks=15, pretrained=False
+)
+
+
+def test_train_export_classify(training, exporting, tmp_path):
+    new = draw_classes(tmp_path, 5, first_seed=1000)
+    results = records(run("classify", new, "--bundle", exporting[0], "--format", "json", "--no-gate"))
+    truth = [Path(result["path"]).parent.name for result in results]
+    assert [result["label"] for result in results] == truth
+    for member in range(2):
+        assert np.mean([r["members"][member]["label"] for r in results] == np.array(truth)) >= 0.8
+    assert "too small to fit a referral threshold" in training[1].stderr
+    assert all(result["refer"] for result in results)
+
+
+def test_the_run_records_its_split_and_malignant_classes(training):
+    with (training[0] / "split.csv").open() as file:
+        parts = [row["split"] for row in csv.DictReader(file)]
+    assert [parts.count(part) for part in ("train", "validation", "test")] == [48, 6, 6]
+    assert json.loads((training[0] / "run.json").read_text())["malignant"] == ["mel"]
+
+
+@pytest.fixture
+def again(training, drawn_data, tiny_recipe, tmp_path):
+    """Train once more, into a copy of the finished run."""
+    folder = shutil.copytree(training[0], tmp_path / "run")
+
+    def train(*options, data=drawn_data, recipe=tiny_recipe, status=0):
+        return run("train", data, "--out", folder, "--recipe", recipe, *options, status=status).stderr
+
+    return folder, train
+
+
+def test_one_member_is_trained_without_redoing_the_others(again, tiny_recipe, tmp_path):
+    folder, train = again
+    before = {path.stem: path.read_bytes() for path in folder.glob("members/*.safetensors")}
+    (tmp_path / "new.toml").write_text(tiny_recipe.read_text().replace("trees = 8", "trees = 3"))
+    assert "another recipe" in train(recipe=tmp_path / "new.toml", status=2)
+    train("--member", "colours", "--malignant", "Melanoma,vasc", recipe=tmp_path / "new.toml")
+    changed = [
+        path.stem for path in folder.glob("members/*.safetensors") if path.read_bytes() != before[path.stem]
+    ]
+    assert changed == ["colours"]
+    assert json.loads((folder / "run.json").read_text())["malignant"] == ["mel", "vasc"]
+
+
+def test_resuming_with_other_data_or_wrong_options_is_refused(again, tmp_path):
+    _, train = again
+    assert "other pictures" in train(data=draw_classes(tmp_path / "other", 3, 500), status=2)
+    assert "the classes are mel, nv, vasc" in train("--malignant", "bcc", status=2)
+    assert "it has net, colours, gate" in train("--member", "nett", status=2)
+
+
+def test_a_folder_that_is_not_ours_is_left_alone(drawn_data, tmp_path):
+    (tmp_path / "thesis.txt").write_text("years of work")
+    assert "not a skinedge run" in run("train", drawn_data, "--out", tmp_path, status=2).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("members = [", "wrong"), ("members = []\nvotes = 1", "members")]
+)
+def test_a_wrong_recipe_is_explained(drawn_data, tmp_path, text, cause):
+    (tmp_path / "r.toml").write_text(text)
+    assert (
+        cause
+        in run(
+            "train", drawn_data, "--out", tmp_path / "run", "--recipe", tmp_path / "r.toml", status=2
+        ).stderr
+    )
+
+
+def job_for(data, scratch):
+    samples = read_datasets([data], None, Findings())
+    store = PixelStore([sample.path for sample in samples], scratch, Findings())
+    part = Part(samples, np.unique([sample.label for sample in samples], return_inverse=True)[1], store)
+    return Job(3, part, Part([], part.labels[:0], store), 0, scratch / "checkpoint.safetensors", None)
+
+
+def test_a_killed_training_resumes_to_the_same_weights(drawn_data, tmp_path, monkeypatch):
+    job = job_for(drawn_data, tmp_path)
+    whole, _ = finetune.finetune(SMALL, job, finetune.strategy())
+    batch, asked = finetune.Feed.batch, []
+
+    def dying(feed, step):
+        asked.append(step)
+        if asked == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return batch(feed, step)
+
+    monkeypatch.setattr(finetune, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(finetune.Feed, "batch", dying)
+    with pytest.raises(KeyboardInterrupt):
+        finetune.finetune(SMALL, job, finetune.strategy())
+    resumed, _ = finetune.finetune(SMALL, job, finetune.strategy())
+    assert asked[3] == 2
+    for name, weight in whole.stored().items():
+        np.testing.assert_allclose(resumed.stored()[name], weight, atol=1e-3)
+
+
+def test_training_spreads_over_several_devices(drawn_data, tmp_path):
+    script = f"""
+import tensorflow as tf
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from test_training import *
+job = job_for(Path({str(drawn_data)!r}), Path({str(tmp_path)!r}))
+network, curve = finetune.finetune(SMALL, job, tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
+one, other = (value.numpy() for value in network.head.kernel.value.values)
+print(one.any() and (one == other).all(), abs(curve[0]["loss"] - np.log(3)) < 0.01)"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
+    )
+    assert done.stdout.split() == ["True", "True"], done.stderr
+
+
+def test_rare_classes_are_drawn_more_often(drawn_data, tmp_path):
+    whole = job_for(drawn_data, tmp_path).train
+    part = Part(whole.samples, np.array([0] * 54 + [1] * 6), whole.store)
+    assert np.bincount(part.labels, part.chances(0)) == pytest.approx([0.9, 0.1])
+    assert np.bincount(part.labels, part.chances(0.5)) == pytest.approx([0.75, 0.25])
