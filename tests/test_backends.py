@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+from ctypes.util import find_library
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +38,8 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def software_gpu(monkeypatch):
-    if not SOFTWARE_GPU.exists():
-        pytest.skip("needs the software Vulkan driver in Debian's chromium package")
+    if not (SOFTWARE_GPU.exists() and find_library("vulkan")):
+        pytest.skip("needs Debian's chromium, for its software Vulkan driver, and libvulkan1")
     monkeypatch.setenv("VK_ICD_FILENAMES", str(SOFTWARE_GPU))
 
 

@@ -26,8 +26,8 @@ def read(*folders, labels=None):
 
 
 HAM = {
-    "HAM10000_metadata": "lesion_id,image_id,dx\nH1,ISIC_0000001,mel\nH1,ISIC_0000002,mel\nH2,ISIC_0000003,nv\n"
-    "H3,ISIC_0000004,nv\nH4,ISIC_0000009,nv\n",
+    "HAM10000_metadata": "lesion_id,image_id,dx\nH1,ISIC_0000001,mel\nH1,ISIC_0000002,mel\nH2,"
+    "ISIC_0000003,nv\nH3,ISIC_0000004,nv\nH4,ISIC_0000009,nv\n",
     "pairs.csv": "image_a,image_b\nISIC_0000003,ISIC_0000004\n",
     "part_1/ISIC_0000001.jpg": "",
     "part_1/ISIC_0000002.jpg": "",

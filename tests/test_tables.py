@@ -55,7 +55,8 @@ def test_an_excel_workbook(tmp_path):
         ("image_id,melanoma,seborrheic_keratosis\nISIC_0000001,0.0,0.0\nISIC_0000002,0.0,1.0", ["nv", "bkl"]),
         ("image,MEL,AK,UNK\nISIC_0000001_downsampled,0.0,1.0,0.0\nISIC_0000002,0.0,0.0,1.0", ["akiec", ""]),
         (
-            'isic_id,diagnosis_1,diagnosis_3\nISIC_0000001,Benign,Nevus\nISIC_0000002,Malignant,"Melanoma, NOS"',
+            "isic_id,diagnosis_1,diagnosis_3\nISIC_0000001,Benign,Nevus\n"
+            'ISIC_0000002,Malignant,"Melanoma, NOS"',
             ["nv", "mel"],
         ),
         ("patient_id,diagnostic,img_id\nP1,ACK,ISIC_0000001.png\nP2,SEK,ISIC_0000002.png", ["akiec", "bkl"]),

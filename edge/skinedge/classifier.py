@@ -75,7 +75,7 @@ class Classifier:
         return self._classify(picture, self._lanes)
 
     def classify_many(self, pictures: Iterable[Source]) -> Iterator[Result]:
-        """Results in input order, from all threads. Folders are walked. Memory does not grow with the input."""
+        """Results in input order, from all threads. Folders are walked. Memory stays flat."""
         sources = walked([pictures] if isinstance(pictures, str | os.PathLike) else pictures)
         if self._lanes == 1:
             yield from map(self.classify, sources)

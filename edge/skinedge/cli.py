@@ -45,7 +45,7 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(__version__, prog_name="skinedge")
 def cli() -> None:
-    """Classify dermoscopic pictures of skin lesions, offline. This supports a clinician and never diagnoses."""
+    """Classify pictures of skin lesions, offline. This supports a clinician and never diagnoses."""
 
 
 def main() -> None:

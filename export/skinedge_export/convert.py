@@ -4,7 +4,8 @@ import contextlib
 import io
 import logging
 import tempfile
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,20 @@ from .recipe import INPUT_SIZE
 OPSET = 17
 
 
+@contextlib.contextmanager
+def _silence() -> Iterator[None]:
+    """The converters talk of their own deprecations. Their failures are exceptions."""
+    for name in ("absl", "tf2onnx"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with quiet(), warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        yield
+
+
 def to_tflite(graph: Callable[[tf.Tensor], tf.Tensor], precision: str) -> bytes:
     """`graph` takes one uint8 picture. For int8, the part of it that carries marks is quantized."""
     picture = tf.TensorSpec((1, INPUT_SIZE, INPUT_SIZE, 3), tf.uint8, "picture")
     function = tf.function(graph, autograph=False).get_concrete_function(picture)
-    with quiet(), contextlib.redirect_stdout(io.StringIO()):
+    with _silence():
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
         if precision != "float32":
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -33,8 +43,7 @@ def to_tflite(graph: Callable[[tf.Tensor], tf.Tensor], precision: str) -> bytes:
 
 
 def to_onnx(tflite: bytes, precision: str) -> bytes:
-    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as folder, quiet():
+    with tempfile.TemporaryDirectory() as folder, _silence():
         path = Path(folder, "graph.tflite")
         path.write_bytes(tflite)
         model, _ = tf2onnx.convert.from_tflite(str(path), opset=OPSET)

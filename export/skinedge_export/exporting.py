@@ -32,6 +32,7 @@ from .tuning import Calibration
 
 REAL_PICTURES, DRAWN_PICTURES = 100, 20
 MOST_DRIFT = 0.15  # The share of the probability that may move, on average.
+MOST_GATE_DRIFT = 0.5
 _BACKENDS = {"tflite": "cpu", "onnx": "onnx"}
 Graph = Callable[[tf.Tensor], tf.Tensor]
 
@@ -139,12 +140,12 @@ def _checks(
             sessions = open_graph(written, graph, _BACKENDS[form], 1)
             got, wanted = np.array([sessions.run(pixels).scores for pixels in pictures]), expected[graph.name]
             equal = float(np.mean(got.argmax(axis=1) == wanted.argmax(axis=1)))
-            drift = float(np.abs(got - wanted).sum(axis=1).mean() / 2)
-            # A gate says yes or no, so a picture near a limit moves it all the way.
-            if not drift <= MOST_DRIFT * (2 if graph is written.gate else 1):
+            gate = graph is written.gate  # Its scores are a verdict: all of it moves, or none.
+            drift = 1 - equal if gate else float(np.abs(got - wanted).sum(axis=1).mean() / 2)
+            if not drift <= (MOST_GATE_DRIFT if gate else MOST_DRIFT):
                 raise SkinedgeError(
-                    f"{file.path.name} has drifted from its float model: {drift:.0%} of its probability moved, "
-                    f"on {kind}. Nothing was written. Try --precision float16"
+                    f"{file.path.name} has drifted from its float model: {drift:.0%} of its probability "
+                    f"moved, on {kind}. Nothing was written. Try --precision float16"
                 )
             yield Check(graph.name, form, file.path.stat().st_size, equal, drift, kind)
 

@@ -151,8 +151,8 @@ def _continued(run: Run, earlier: Description, now: Description, request: Reques
     begun = {old.name for old in stale if run.member(old).exists() or run.checkpoint(old).exists()}
     if refused := begun - set(request.members):
         raise SkinedgeError(
-            f"{run.folder} was begun with another recipe, epochs or negatives for {', '.join(sorted(refused))}: "
-            "choose another --out, or train one anew with --member NAME"
+            f"{run.folder} was begun with another recipe, epochs or negatives for "
+            f"{', '.join(sorted(refused))}: choose another --out, or train one anew with --member NAME"
         )
     for old in stale:
         for path in (run.member(old), run.checkpoint(old)):
@@ -184,7 +184,7 @@ def _finish(run: Run, validation: Part, say: Say) -> None:
     lesions = len(set(groups[malignant[validation.labels]]))
     if lesions < tuning.LEAST_MALIGNANT:
         say(
-            f"The validation set is too small to fit a referral threshold: it has {lesions} malignant lesions, and "
-            f"{tuning.LEAST_MALIGNANT} are needed. This model will refer every picture."
+            f"The validation set is too small to fit a referral threshold: it has {lesions} malignant "
+            f"lesions, and {tuning.LEAST_MALIGNANT} are needed. This model will refer every picture."
         )
     say(f"Done. Next: skinedge export {run.folder} --out DIR")

@@ -1,10 +1,12 @@
 """TFLite graphs on LiteRT's GPU accelerator."""
 
+import atexit
 import functools
 import glob
 import os
 import sys
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from ..picture import Pixels
 from .session import quiet
 
 _DEVICE = threading.Lock()  # All sessions share one device and its queue.
+_SESSIONS: weakref.WeakSet["GpuSession"] = weakref.WeakSet()
 
 
 def devices() -> list[str]:
@@ -28,8 +31,17 @@ def devices() -> list[str]:
 def _environment() -> Any:
     from ai_edge_litert import environment
 
+    atexit.register(_release)
     folder = os.path.dirname(environment.__file__)
     return environment.Environment.create(options=environment.EnvironmentOptions(runtime_path=folder))
+
+
+def _release() -> None:
+    """LiteRT logs as its environment is freed, which happens once nothing refers to it."""
+    with _DEVICE, quiet():
+        for session in _SESSIONS:
+            vars(session).clear()
+        _environment.cache_clear()
 
 
 class GpuSession:
@@ -49,6 +61,7 @@ class GpuSession:
             self._outputs = self._model.create_output_buffers(0)
         self._content = content  # The model reads from it.
         self._count = outputs
+        _SESSIONS.add(self)
 
     def run(self, batch: Pixels) -> np.ndarray:
         with _DEVICE:

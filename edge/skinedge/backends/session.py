@@ -69,6 +69,9 @@ class Sessions:
 @contextmanager
 def quiet() -> Iterator[None]:
     """Drop what native code writes to standard error. The runtimes have no switch for their logs."""
+    if os.environ.get("SKINEDGE_VERBOSE"):
+        yield
+        return
     with _STDERR, open(os.devnull, "wb") as nowhere:
         sys.stderr.flush()
         saved = os.dup(2)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -86,13 +87,21 @@ def _in_process_of_its_own(bundle: Bundle, graph: Graph) -> Trial:
     command = [sys.executable, "-P", "-m", __name__, str(bundle.folder), graph.name]
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_SECONDS, check=False
+            command,
+            input="",
+            capture_output=True,
+            errors="replace",
+            timeout=TIMEOUT_SECONDS,
+            env=os.environ | {"SKINEDGE_VERBOSE": "1"},
         )
     except subprocess.TimeoutExpired:
         return Trial(f"the GPU did not answer in {TIMEOUT_SECONDS} s")
     if done.returncode:
         return Trial(f"the GPU driver crashed (exit status {done.returncode})")
-    return Trial(**json.loads(done.stdout.splitlines()[-1]))
+    outcome = Trial(**json.loads(done.stdout.splitlines()[-1]))
+    # LiteRT's exceptions give a source line only. The cause is in its log.
+    cause = re.search(r"^(?:ERROR: (?:\[.*?\] )?|Warning: (?=Couldn't))(.+)", done.stderr, re.MULTILINE)
+    return Trial(cause[1]) if outcome.failure and cause else outcome
 
 
 def _measure(graph: Graph) -> Trial:
@@ -103,7 +112,7 @@ def _measure(graph: Graph) -> Trial:
         on_cpu = Sessions(graph, lambda: CpuSession(content, 1))
         pairs = [(on_gpu.run(pixels), on_cpu.run(pixels)) for pixels in pictures]
     except SkinedgeError as error:
-        return Trial(f"no GPU that LiteRT can use for it ({str(error).splitlines()[0]})")
+        return Trial(str(error).splitlines()[0])
     gap = max(float(np.abs(one.scores - other.scores).max()) for one, other in pairs)
     if gap > TOLERANCE:
         return Trial(f"the GPU's probabilities differ from the CPU's by {gap:.2f}")

@@ -72,11 +72,13 @@ def _text(measured: dict[str, Any]) -> str:
         ]
         for stage in measured["stages"]
     ]
+    heading = ["stage", "backend", "threads", "MB", "first ms", "median", "p90", "p99"]
     heat = {None: "not told by this system", False: "none", True: "YES, so these times are too slow"}
     return "\n".join([
         "Backend {backend}, threads {threads}, {runs} runs".format(**measured),
-        table([["stage", "backend", "threads", "MB", "first ms", "median", "p90", "p99"], *rows], left=2),
+        table([heading, *rows], left=2),
         "Loading: {load_ms} ms. In a batch: {pictures_per_second} pictures a second.".format(**measured),
-        f"Peak memory: {measured['peak_memory_mb'] or '?'} MB. Thermal throttling: {heat[measured['throttled']]}"
+        f"Peak memory: {measured['peak_memory_mb'] or '?'} MB. "
+        f"Thermal throttling: {heat[measured['throttled']]}"
         + (f", at {measured['celsius']:.0f} C." if measured["celsius"] else "."),
     ])  # fmt: skip

@@ -40,8 +40,8 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The options that are `Classifier`'s arguments."""
     for option in reversed([
         bundle_option,
-        click.option("--vote", type=click.Choice(RULES), help="[default: the bundle's; max for the shipped one]"),
-        click.option("--members", metavar="A,B", callback=comma_separated, help="Let only these members vote."),
+        click.option("--vote", type=click.Choice(RULES), help="[default: the bundle's, usually max]"),
+        click.option("--members", metavar="A,B", callback=comma_separated, help="Only these vote."),
         click.option("--backend", type=click.Choice(BACKENDS), default="auto"),
         click.option("--delegate", metavar="LIB", help="A TFLite delegate library for the CNN members."),
         click.option(
@@ -69,5 +69,6 @@ def extra(name: str) -> Iterator[None]:
             yield
     except ModuleNotFoundError as error:
         raise SkinedgeError(
-            f'this command needs the {name} extra ({error.name} is missing): in a clone, run pip install ".[{name}]"'
+            f"this command needs the {name} extra ({error.name} is missing): "
+            f'in a clone, run pip install ".[{name}]"'
         ) from error

@@ -32,8 +32,8 @@ def introduction(summary: dict[str, Any]) -> list[str]:
     return [
         f"{summary['pictures']:,} pictures of {summary['lesions']:,} lesions or patients. "
         "In brackets: 95% intervals, from resampling those.",
-        f"Refused by the gate: {_cell(summary['refused'])} of all, {_cell(summary['refused_malignant'])} of the "
-        "malignant. The measures are of the other pictures.",
+        f"Refused by the gate: {_cell(summary['refused'])} of all, {_cell(summary['refused_malignant'])} "
+        "of the malignant. The measures are of the other pictures.",
         *(f"Refused ({count:,}): {reason}" for reason, count in summary["refusals"].items()),
         f"A whole picture took {summary['latency_ms']['median']} ms (median), with all threads busy.",
         *summary["findings"],

@@ -20,10 +20,13 @@ from ..data import augment
 from ..recipe import Cnn
 from ..storage import Record
 from .job import Job
+from .layers import MOMENTUM
 from .network import Network, batches
 
 CHECKPOINT_SECONDS = 60
 CURVE_POINTS = 8
+SHORT = 500  # Steps.
+SETTLING_BATCHES = 20
 Curve = list[dict[str, float]]
 
 
@@ -72,7 +75,25 @@ def finetune(settings: Cnn, job: Job, devices: tf.distribute.Strategy) -> tuple[
                 arrays = {str(index): variable.numpy() for index, variable in enumerate(state)}
                 Record(arrays, {"curve": curve}).save(job.checkpoint)
                 saved_at = time.monotonic()
+    if steps < SHORT:
+        _settle(network, feed)
     return network, curve
+
+
+def _settle(network: Network, feed: "Feed") -> None:
+    """Measure the normalisation's statistics anew. After a short training, their running means lag behind."""
+    units = [unit for unit in network.backbone.units if unit.trainable]
+    statistics = [variable for unit in units for variable in (unit.mean, unit.variance)]
+    for variable in statistics:
+        variable.assign(tf.zeros(variable.shape))
+    count = min(feed.steps, SETTLING_BATCHES)
+    forward = tf.function(
+        lambda pictures: network.embed(tf.cast(pictures, tf.float32), True), autograph=False
+    )
+    for step in range(feed.steps, feed.steps + count):
+        forward(np.concatenate(feed.batch(step)[0]))
+    for variable in statistics:
+        variable.assign(variable / (1 - MOMENTUM**count))
 
 
 class Feed:

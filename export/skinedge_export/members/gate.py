@@ -109,7 +109,9 @@ def train(settings: Gate, job: Job) -> Record:
 
 def _fit_limits(settings: Gate, record: Record, job: Job) -> None:
     rng, arrays = np.random.default_rng(job.seed), record.arrays
+    # The limits must hold whichever precision is exported.
     embed = traced(cnn.embedding(settings, record, int8=False))
+    embed_int8 = traced(cnn.embedding(settings, record, int8=True))
 
     def measured(part: Part, count: int, vary: Callable[[Pixels], Pixels]) -> tuple[np.ndarray, np.ndarray]:
         """Of `count` pictures: as they are while they last, then varied."""
@@ -119,7 +121,8 @@ def _fit_limits(settings: Gate, record: Record, job: Job) -> None:
             batch = np.array(
                 [part[order[i]] if i < len(part) else vary(part[order[i % len(part)]]) for i in indices]
             )
-            outputs.append((embed(batch), _exposure(batch)))
+            features = (embed_int8 if len(outputs) % 2 else embed)(batch)
+            outputs.append((features, _exposure(batch)))
         features, exposures = map(np.concatenate, zip(*outputs, strict=True))
         return features, exposures
 
