@@ -1,5 +1,6 @@
 """What this machine is, and how it is doing."""
 
+import os
 import platform
 import re
 import shutil
@@ -24,6 +25,10 @@ def name() -> str:
     processor = re.search(r"^model name\s*: (.+)", _read("/proc/cpuinfo"), re.MULTILINE)
     model = _read("/proc/device-tree/model") or (processor[1] if processor else platform.processor())
     return f"{model} ({platform.system()}, {platform.machine()})".strip()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "skinedge")
 
 
 def versions() -> dict[str, str]:

@@ -27,7 +27,7 @@ MIN_SIDE = 128
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 300_000_000
 
-_BLACK = 32  # A pixel with no channel above this is part of a border.
+BLACK = 32  # A pixel with no channel above this is part of a border.
 _WHOLE: Box = (0, 0, 1, 1)
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -144,7 +144,7 @@ def _square(image: Image.Image, size: int, full: tuple[int, int]) -> Picture:
     small = _resize(opaque, size, _WHOLE)
     box = _WHOLE
     corners = (small.crop((at, at, at + 1, at + 1)).convert("RGB").tobytes() for at in (0, size - 1))
-    if min(map(max, corners)) <= _BLACK:  # Any bar covers one of these two.
+    if min(map(max, corners)) <= BLACK:  # Any bar covers one of these two.
         box = _inside_borders(np.asarray(_resize(opaque, min(max(image.size), 3 * size), box).convert("RGB")))
         small = _resize(opaque, size, box)
     small = _to_srgb(small, image.info.get("icc_profile"))
@@ -174,7 +174,7 @@ def _resize(image: Image.Image, size: int, box: Box) -> Image.Image:
 
 def _inside_borders(pixels: Pixels) -> Box:
     size = len(pixels)
-    lit = (pixels[..., 0] > _BLACK) | (pixels[..., 1] > _BLACK) | (pixels[..., 2] > _BLACK)
+    lit = (pixels[..., 0] > BLACK) | (pixels[..., 1] > BLACK) | (pixels[..., 2] > BLACK)
     columns, rows = (np.flatnonzero(lit.mean(axis=axis) > 0.02) for axis in (0, 1))
     if min(len(columns), len(rows)) < size / 8:  # A dark picture, not a framed one.
         return _WHOLE

@@ -5,19 +5,23 @@ import io
 import logging
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+import flatbuffers
 import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
+from ai_edge_litert import schema_py_generated as schema
 
 from skinedge.backends.session import quiet
 
 from .recipe import INPUT_SIZE
 
 OPSET = 17
+PICTURE = tf.TensorSpec((1, INPUT_SIZE, INPUT_SIZE, 3), tf.uint8, "picture")
 
 
 @contextlib.contextmanager
@@ -29,10 +33,11 @@ def _silence() -> Iterator[None]:
         yield
 
 
-def to_tflite(graph: Callable[[tf.Tensor], tf.Tensor], precision: str) -> bytes:
-    """`graph` takes one uint8 picture. For int8, the part of it that carries marks is quantized."""
-    picture = tf.TensorSpec((1, INPUT_SIZE, INPUT_SIZE, 3), tf.uint8, "picture")
-    function = tf.function(graph, autograph=False).get_concrete_function(picture)
+def to_tflite(
+    graph: Callable[..., Any], precision: str, inputs: Sequence[tf.TensorSpec] = (PICTURE,)
+) -> bytes:
+    """For int8, the part of `graph` that carries marks is quantized."""
+    function = tf.function(graph, autograph=False).get_concrete_function(*inputs)
     with _silence():
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
         if precision != "float32":
@@ -40,6 +45,23 @@ def to_tflite(graph: Callable[[tf.Tensor], tf.Tensor], precision: str) -> bytes:
         if precision == "float16":
             converter.target_spec.supported_types = [tf.float16]
         return bytes(converter.convert())
+
+
+def edited(tflite: bytes, outputs: Sequence[str], metadata: bytes | None = None) -> bytes:
+    """With its outputs named, and in the order that the function returned them: the converter shuffles."""
+    model = schema.ModelT.InitFromPackedBuf(tflite)
+    (graph,) = model.subgraphs
+    graph.outputs = sorted(
+        graph.outputs, key=lambda index: graph.tensors[index].name
+    )  # Identity, Identity_1...
+    for index, name in zip(graph.outputs, outputs, strict=True):
+        graph.tensors[index].name = name
+    if metadata:
+        model.metadata.append(schema.MetadataT(name="TFLITE_METADATA", buffer=len(model.buffers)))
+        model.buffers.append(schema.BufferT(data=np.frombuffer(metadata, np.uint8)))
+    builder = flatbuffers.Builder(len(tflite))
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 def to_onnx(tflite: bytes, precision: str) -> bytes:

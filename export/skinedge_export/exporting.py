@@ -28,6 +28,7 @@ from .members.gate import REFUSALS
 from .recipe import INPUT_SIZE, Handcrafted, Member
 from .run import Description, Run
 from .storage import Record, write
+from .targets import phone, web
 from .tuning import Calibration
 
 REAL_PICTURES, DRAWN_PICTURES = 100, 20
@@ -49,21 +50,28 @@ class Check:
     pictures: str
 
 
-def export(run: Run, out: Path, formats: Sequence[str], precision: str) -> list[Check]:
+def export(
+    run: Run, out: Path, formats: Sequence[str], precision: str, target: str = "runner"
+) -> list[Check]:
+    """Every target is a bundle. Those for phones and the web have more files beside it."""
     description = run.read()
     if description.tuning is None:
         raise SkinedgeError(
             f"{run.folder} is not finished: repeat its skinedge train command, without --member"
         )
+    if target == "web":
+        formats = ["onnx"]
+        web.runtime()  # Fail before the conversions, if it cannot be had.
     calibrations = description.tuning.members
     pictures, kind = _check_pictures(run)
     with _replacing(out) as folder:
-        entries, expected, curves = {}, {}, {}
+        entries, graphs, expected, curves = {}, {}, {}, {}
         for settings in tqdm(description.recipe.graphs, "Converting", unit="graph", leave=False):
             record, name = run.record(settings), settings.name
             # A tree's thresholds and a histogram's edges do not survive rounding.
             form = "float32" if isinstance(settings, Handcrafted) else precision
-            tflite = convert.to_tflite(_graph(settings, record, calibrations.get(name), form == "int8"), form)
+            graphs[name] = _graph(settings, record, calibrations.get(name), form == "int8")
+            tflite = convert.to_tflite(graphs[name], form)
             contents = {f: tflite if f == "tflite" else convert.to_onnx(tflite, form) for f in formats}
             files = {f: _file(folder, f"{name}.{f}", content) for f, content in contents.items()}
             entries[name] = {"name": name, "kind": settings.kind, "input_size": INPUT_SIZE, "files": files}
@@ -71,13 +79,23 @@ def export(run: Run, out: Path, formats: Sequence[str], precision: str) -> list[
             expected[name] = np.concatenate([reference(pixels[None]) for pixels in pictures])
             curves[name] = record.facts.get("curve", [])
         manifest = _manifest(description, entries, precision)
-        manifest["records"] = {
-            "curves": _file(folder, "curves.json", json.dumps(curves).encode()),
-            "seen": _file(folder, "seen.txt", run.seen.read_bytes()),
-        }
         _save(folder, manifest)
-        checks = list(_checks(bundle.Bundle(folder), pictures, kind, expected))
-        _save(folder, manifest | {"quality": _quality(folder, run, _BACKENDS[formats[0]])})
+        written = bundle.Bundle(folder)
+        checks = list(_checks(written, pictures, kind, expected))
+        manifest["quality"] = _quality(folder, run, _BACKENDS[formats[0]])
+        records = {"curves.json": json.dumps(curves).encode(), "seen.txt": run.seen.read_bytes()}
+        if target == "phone":
+            records |= phone.files(written, graphs)
+            for form in formats:
+                name = f"ensemble.{form}"
+                equal, drift = phone.agreement(written, records[name], form, pictures)
+                checks.append(
+                    _passed(Check("ensemble", form, len(records[name]), equal, drift, kind), MOST_DRIFT)
+                )
+        elif target == "web":  # It is made to be published, so it tells nothing of the training pictures.
+            records = web.files(written)
+        manifest["records"] = {name: _file(folder, name, content) for name, content in records.items()}
+        _save(folder, manifest)
     return checks
 
 
@@ -111,6 +129,7 @@ def _manifest(description: Description, entries: dict[str, dict[str, Any]], prec
         "thresholds": description.tuning.thresholds,
         "training": {"data": data.sources, "pictures": data.pictures, "licence": data.licence},
         "quality": None,
+        "records": {},
     }
 
 
@@ -142,17 +161,23 @@ def _checks(
             equal = float(np.mean(got.argmax(axis=1) == wanted.argmax(axis=1)))
             gate = graph is written.gate  # Its scores are a verdict: all of it moves, or none.
             drift = 1 - equal if gate else float(np.abs(got - wanted).sum(axis=1).mean() / 2)
-            if not drift <= (MOST_GATE_DRIFT if gate else MOST_DRIFT):
-                raise SkinedgeError(
-                    f"{file.path.name} has drifted from its float model: {drift:.0%} of its probability "
-                    f"moved, on {kind}. Nothing was written. Try --precision float16"
-                )
-            yield Check(graph.name, form, file.path.stat().st_size, equal, drift, kind)
+            check = Check(graph.name, form, file.path.stat().st_size, equal, drift, kind)
+            yield _passed(check, MOST_GATE_DRIFT if gate else MOST_DRIFT)
+
+
+def _passed(check: Check, most: float) -> Check:
+    if not check.drift <= most:
+        raise SkinedgeError(
+            f"{check.name}.{check.format} has drifted from its float model: {check.drift:.0%} of its "
+            f"probability moved, on {check.pictures}. Nothing was written. Try a higher --precision"
+        )
+    return check
 
 
 def _quality(folder: Path, run: Run, backend: str) -> dict[str, Any] | None:
     """Balanced accuracy on the run's test pictures, through the runner, where they are at hand."""
-    pictures = run.pictures("test")
+    if not (pictures := run.pictures("test")):
+        return None
     results = Classifier(folder, backend, gate=False).classify_many(pictures)
     judged = [r for r in tqdm(results, "Testing", len(pictures), leave=False) if r.status == "ok"]
     if not judged:

@@ -18,6 +18,7 @@ Rate = Annotated[float, msgspec.Meta(gt=0)]
 Weight = Annotated[float, msgspec.Meta(ge=0)]
 
 INPUT_SIZE = 224
+RESERVED = ("decode", "total", "ensemble", "vote")  # For timings and files.
 BUILT_IN = Path(__file__).parent / "recipes"
 
 
@@ -80,9 +81,9 @@ class Recipe(Settings):
         return (*self.members, self.gate)
 
     def __post_init__(self) -> None:
-        names = [settings.name for settings in self.graphs] + ["decode", "total"]  # A result times these too.
+        names = [settings.name for settings in self.graphs] + list(RESERVED)
         if len(set(names)) < len(names) or self.gate.name != "gate":
-            raise ValueError("members need different names, and none may be gate, decode or total")
+            raise ValueError(f"members need different names, and none may be gate, {', '.join(RESERVED)}")
 
 
 def load_recipe(name: str, epochs: int | None = None) -> Recipe:

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from ..bundle import Bundle, Graph
+from ..device import cache_folder
 from ..drawn import lesion
 from ..errors import SkinedgeError
 from ..picture import load
@@ -70,8 +71,7 @@ def _memory(graph: Graph) -> Path:
         version("ai-edge-litert"),
         graph.files["tflite"].sha256,
     ]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return cache / "skinedge" / f"gpu-{hashlib.sha256(repr(device).encode()).hexdigest()[:24]}.json"
+    return cache_folder() / f"gpu-{hashlib.sha256(repr(device).encode()).hexdigest()[:24]}.json"
 
 
 def _remember(path: Path, outcome: Trial) -> bool:

@@ -7,30 +7,35 @@ from ..report import table
 from .options import FOLDER, extra, say
 
 FORMATS = ("tflite", "onnx")
+NEXT = {
+    "runner": "skinedge classify PICTURE --bundle {}",
+    "phone": "put {}/ensemble.tflite or .onnx in your app, and test it on the drawn pictures beside it",
+    "web": "serve {} over HTTPS, or try it with python -m http.server --bind 127.0.0.1 in that folder",
+}
 
 
 @click.command()
 @click.argument("run", required=False, type=FOLDER)
 @click.option("--out", metavar="DIR", required=True, type=click.Path(file_okay=False, path_type=Path))
+@click.option("--target", type=click.Choice(list(NEXT)), default="runner")
 @click.option("--format", "formats", type=click.Choice(FORMATS), multiple=True, default=FORMATS)
 @click.option("--precision", type=click.Choice(["int8", "float16", "float32"]), default="int8")
-def export(run: Path | None, out: Path, formats: tuple[str, ...], precision: str) -> None:
+def export(run: Path | None, out: Path, target: str, formats: tuple[str, ...], precision: str) -> None:
     """Write a trained RUN as a bundle, and check it. Without RUN, the shipped model."""
     with extra("export"):
         from skinedge_export import exporting
         from skinedge_export.run import Run
 
-    checks = exporting.export(Run(run or shipped("run")), out, formats, precision)
+    checks = exporting.export(Run(run or shipped("run")), out, formats, precision, target)
     rows = [
         [c.name, c.format, f"{c.bytes / 1e6:.2f} MB", f"{c.equal_labels:.0%}", f"{c.drift:.3f}"]
         for c in checks
     ]
-    for form in dict.fromkeys(formats):
-        rows.append(
-            ["total", form, f"{sum(c.bytes for c in checks if c.format == form) / 1e6:.2f} MB", "", ""]
-        )
+    for form in dict.fromkeys(check.format for check in checks) if target != "phone" else ():
+        total = sum(check.bytes for check in checks if check.format == form)
+        rows.append(["total", form, f"{total / 1e6:.2f} MB", "", ""])
     click.echo(table([["graph", "format", "size", "equal labels", "drift"], *rows], left=2))
     click.echo(
         f"Agreement with the float models, on {checks[0].pictures}. Drift is the probability that moved."
     )
-    say(f"Done. Next: skinedge classify PICTURE --bundle {out}")
+    say(f"Done. Next: {NEXT[target].format(out)}")

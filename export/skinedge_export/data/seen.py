@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from skinedge.bundle import Bundle
+from skinedge.errors import SkinedgeError
 
 from .dataset import Findings, Sample
 from .tables import is_isic
@@ -29,7 +30,9 @@ def listing(samples: Iterable[Sample]) -> str:
 
 def unseen(samples: list[Sample], bundle: Bundle, findings: Findings) -> list[Sample]:
     """Without the pictures that the bundle saw, and the others of their lesions or patients."""
-    known = set(bundle.records["seen"].read().decode().split())
+    if "seen.txt" not in bundle.records:
+        raise SkinedgeError(f"{bundle.folder} does not tell what it was trained on: export it for the runner")
+    known = set(bundle.records["seen.txt"].read().decode().split())
     matches = [{what for mark, what in marks(sample).items() if mark in known} for sample in samples]
     groups = {sample.group for sample, match in zip(samples, matches, strict=True) if match}
     for sample, match in zip(samples, matches, strict=True):

@@ -93,7 +93,7 @@ def _reliability(axes: Axes, evaluation: Evaluation, bundle: Bundle) -> bool:
 
 
 def _training(axes: Axes, evaluation: Evaluation, bundle: Bundle) -> bool:
-    curves = json.loads(bundle.records["curves"].read())
+    curves = json.loads(bundle.records["curves.json"].read())
     for member in bundle.members:
         if points := curves.get(member.name):
             epochs = [point["epoch"] for point in points]

@@ -1,0 +1,35 @@
+"""The runner's gate and vote as the last part of a graph."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from skinedge.bundle import Bundle, subset_key
+from skinedge.vote import vote
+
+OUTPUTS = {
+    "decision": "A score for each class and for unusable. The top one is the answer.",
+    "probabilities": "The members' weighted mean, under equal class priors. Zeros for an unusable picture.",
+    "malignancy": "The summed probability of the malignant classes, or -1 for an unusable picture.",
+    "refer": "1 to refer, and for an unusable picture. 0 does not mean that the lesion is harmless.",
+}
+
+
+def decide(bundle: Bundle, members: tf.Tensor, gate: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """`OUTPUTS`, from (1, M, C) probabilities and the gate's scores."""
+    decision = vote(
+        members,
+        np.array([member.weight for member in bundle.members]),
+        np.isin(bundle.classes, bundle.malignant),
+        bundle.thresholds[subset_key(member.name for member in bundle.members)],
+        bundle.vote,
+        keras.ops,
+    )
+    refused = tf.cast(tf.reduce_max(gate, axis=1, keepdims=True) > gate[:, :1], tf.float32)
+    usable = 1 - refused
+    return (
+        tf.concat([decision.scores * usable, refused], axis=1),
+        decision.probabilities * usable,
+        decision.malignancy[:, None] * usable - refused,
+        tf.maximum(tf.cast(decision.refer[:, None], tf.float32), refused),
+    )

@@ -1,0 +1,106 @@
+"""A static web app that runs the bundle's ONNX graphs in a browser, offline."""
+
+import hashlib
+import io
+import json
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+import tensorflow as tf
+from PIL import Image
+
+from skinedge.bundle import Bundle, subset_key
+from skinedge.device import cache_folder
+from skinedge.drawn import lesion
+from skinedge.errors import SkinedgeError
+from skinedge.picture import BLACK, MAX_BYTES, MIN_SIDE
+from skinedge.report import NOT_A_DIAGNOSIS
+
+from .. import convert
+from ..storage import write
+from .decision import OUTPUTS, decide
+
+PACKAGE, VERSION = "onnxruntime-web", "1.31.1"
+SHA256 = "bdccdb9fbb9ab537247c0c734e9b1d2b1b338b4f2a09faa58f0dc1cfa27c312c"
+RUNTIME = {  # As .js, because many servers give .mjs the wrong type.
+    "ort.js": "ort.webgpu.min.mjs",
+    "ort-wasm.js": "ort-wasm-simd-threaded.asyncify.mjs",
+    "ort.wasm": "ort-wasm-simd-threaded.asyncify.wasm",
+}
+
+
+def runtime() -> bytes:
+    """ONNX Runtime's own package, fetched once with npm."""
+    path = cache_folder() / f"{PACKAGE}-{VERSION}.tgz"
+    content = path.read_bytes() if path.exists() else _fetched(path)
+    if hashlib.sha256(content).hexdigest() != SHA256:
+        raise SkinedgeError(f"{path} does not have the expected checksum: delete it, and export again")
+    return content
+
+
+def _fetched(path: Path) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        if npm := shutil.which("npm"):
+            subprocess.run(
+                [npm, "pack", f"{PACKAGE}@{VERSION}"], cwd=folder, capture_output=True, check=False
+            )
+        if not Path(folder, path.name).exists():
+            raise SkinedgeError(
+                f"the web app needs {PACKAGE} {VERSION}, and npm is missing or could not fetch it. "
+                f"Install npm, or run `npm pack {PACKAGE}@{VERSION}` elsewhere and save its file as {path}"
+            )
+        write(path, Path(folder, path.name).read_bytes())
+    return path.read_bytes()
+
+
+def files(bundle: Bundle) -> dict[str, bytes]:
+    written = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("page").iterdir())}
+    with tarfile.open(fileobj=io.BytesIO(runtime())) as package:
+        for name, source in RUNTIME.items():
+            file = package.extractfile(f"package/dist/{source}")
+            assert file is not None
+            written[name] = file.read()
+    written["vote.onnx"] = _vote(bundle)
+    for name, image in (
+        ("icon.png", lesion(size=(683, 512)).crop((85, 0, 597, 512))),
+        ("drawn.jpg", lesion()),
+    ):
+        picture = io.BytesIO()
+        image.save(picture, Image.registered_extensions()[Path(name).suffix], quality=92)
+        written[name] = picture.getvalue()
+    graphs = (*bundle.members, bundle.gate)
+    written["model.json"] = json.dumps({
+        "classes": bundle.classes,
+        "names": bundle.names,
+        "graphs": [{"name": g.name, "kind": g.kind, "sha256": g.files["onnx"].sha256} for g in graphs],
+        "refusals": bundle.refusals,
+        "threshold": bundle.thresholds[subset_key(member.name for member in bundle.members)],
+        "licence": bundle.manifest["training"]["licence"],
+        "warning": NOT_A_DIAGNOSIS,
+        "size": bundle.input_size,
+        "minSide": MIN_SIDE,
+        "maxBytes": MAX_BYTES,
+        "black": BLACK,
+    }).encode()  # fmt: skip
+    # A changed worker is what makes a browser fetch the app again.
+    version = hashlib.sha256(b"".join(written.values())).hexdigest()[:16]
+    cached = [
+        "./",
+        *(name for name in written if name != "worker.js"),
+        *(g.files["onnx"].path.name for g in graphs),
+    ]
+    head = f"const VERSION = {json.dumps(version)};\nconst FILES = {json.dumps(cached)};\n"
+    return written | {"worker.js": head.encode() + written["worker.js"]}
+
+
+def _vote(bundle: Bundle) -> bytes:
+    """The page times the members one by one, then gives their outputs to this graph."""
+    inputs = [
+        tf.TensorSpec((1, len(bundle.members), len(bundle.classes)), name="members"),
+        tf.TensorSpec((1, bundle.gate.outputs), name="gate"),
+    ]
+    tflite = convert.to_tflite(lambda members, gate: decide(bundle, members, gate), "float32", inputs)
+    return convert.to_onnx(convert.edited(tflite, list(OUTPUTS)), "float32")
