@@ -56,6 +56,6 @@ def walked(sources: Iterable[T]) -> Iterator[T | str]:
     """`sources`, with each folder replaced by the pictures in it."""
     for source in sources:
         if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-            yield from filter(is_picture, walk(os.fspath(source)))
+            yield from filter(is_picture, walk(os.fsdecode(source)))
         else:
             yield source

@@ -24,8 +24,8 @@ def measure(pictures: Sequence[Source], runs: int, **model: Any) -> dict[str, An
         result = classifier.classify(picture)
         if result.status == "error":
             raise SkinedgeError(f"{result.path}: {result.reason}")
-        for stage, ms in result.timing_ms.items():
-            times[stage].append(ms)
+        for name, ms in result.timing_ms.items():
+            times[name].append(ms)
     start = time.perf_counter()
     for _ in classifier.classify_many(islice(cycle(pictures), runs)):
         pass

@@ -22,11 +22,11 @@ RESERVED = ("decode", "total", "ensemble", "vote")  # For timings and files.
 BUILT_IN = Path(__file__).parent / "recipes"
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class Settings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
     pass
 
 
-class Trained(Settings, tag_field="kind", kw_only=True):
+class Trained(Settings, tag_field="kind", frozen=True, kw_only=True):
     name: Name
 
     @property
@@ -34,7 +34,7 @@ class Trained(Settings, tag_field="kind", kw_only=True):
         return str(self.__struct_config__.tag)
 
 
-class Cnn(Trained, tag="cnn", kw_only=True):
+class Cnn(Trained, tag="cnn", frozen=True, kw_only=True):
     backbone: str
     sizes: Sizes = (INPUT_SIZE,)
     """The steps are shared equally among these. The member runs at the last."""
@@ -49,7 +49,7 @@ class Cnn(Trained, tag="cnn", kw_only=True):
     pretrained: bool = True
 
 
-class Handcrafted(Trained, tag="handcrafted", kw_only=True):
+class Handcrafted(Trained, tag="handcrafted", frozen=True, kw_only=True):
     features: Annotated[int, msgspec.Meta(ge=1, le=400)] = 72
     population: Annotated[int, msgspec.Meta(ge=4)] = 40
     generations: Count = 60
@@ -57,7 +57,7 @@ class Handcrafted(Trained, tag="handcrafted", kw_only=True):
     hidden_units: Count = 96
 
 
-class Gate(Cnn, tag="gate", kw_only=True):
+class Gate(Cnn, tag="gate", frozen=True, kw_only=True):
     name: Name = "gate"
     backbone: str = "mobilenetv4_small"
     sizes: Sizes = (128,)
@@ -70,7 +70,7 @@ class Gate(Cnn, tag="gate", kw_only=True):
 Member = Cnn | Handcrafted
 
 
-class Recipe(Settings):
+class Recipe(Settings, frozen=True):
     members: Annotated[tuple[Member, ...], msgspec.Meta(min_length=1)]
     gate: Gate = Gate()
     vote: Literal["max", "soft", "weighted"] = "max"

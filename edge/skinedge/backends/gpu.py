@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import gc
 import glob
 import os
 import sys
@@ -42,6 +43,7 @@ def _release() -> None:
         for session in _SESSIONS:
             vars(session).clear()
         _environment.cache_clear()
+        gc.collect()
 
 
 class GpuSession:

@@ -31,11 +31,10 @@ def export(run: Path | None, out: Path, target: str, formats: tuple[str, ...], p
         [c.name, c.format, f"{c.bytes / 1e6:.2f} MB", f"{c.equal_labels:.0%}", f"{c.drift:.3f}"]
         for c in checks
     ]
-    for form in dict.fromkeys(check.format for check in checks) if target != "phone" else ():
-        total = sum(check.bytes for check in checks if check.format == form)
-        rows.append(["total", form, f"{total / 1e6:.2f} MB", "", ""])
+    for form in dict.fromkeys(check.format for check in checks):
+        total = sum(check.bytes for check in checks if check.format == form and check.name != "ensemble")
+        rows.append(["members and gate", form, f"{total / 1e6:.2f} MB", "", ""])
     click.echo(table([["graph", "format", "size", "equal labels", "drift"], *rows], left=2))
-    click.echo(
-        f"Agreement with the float models, on {checks[0].pictures}. Drift is the probability that moved."
-    )
+    against = "the float models" + " (for the ensemble, the runner)" * (target == "phone")
+    click.echo(f"Against {against}, on {checks[0].pictures}. Drift is the probability that moved.")
     say(f"Done. Next: {NEXT[target].format(out)}")

@@ -58,5 +58,5 @@ def process(pixels: Pixels, rng: np.random.Generator) -> Pixels:
         _, file = cv2.imencode(
             ".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 99))]
         )
-        pixels = cv2.imdecode(file, cv2.IMREAD_COLOR_RGB)
+        pixels = np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR_RGB))
     return pixels

@@ -116,7 +116,7 @@ def _fit_limits(settings: Gate, record: Record, job: Job) -> None:
     def measured(part: Part, count: int, vary: Callable[[Pixels], Pixels]) -> tuple[np.ndarray, np.ndarray]:
         """Of `count` pictures: as they are while they last, then varied."""
         order = rng.permutation(len(part))
-        outputs = []
+        outputs: list[tuple[tf.Tensor, tf.Tensor]] = []
         for indices in np.array_split(np.arange(count), -(-count // 16)):
             batch = np.array(
                 [part[order[i]] if i < len(part) else vary(part[order[i % len(part)]]) for i in indices]
