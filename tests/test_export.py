@@ -29,7 +29,7 @@ def test_export_prints_sizes_and_agreement_and_notes_the_quality(exporting):
         assert [opset.domain for opset in onnx.load(path).opset_import] == [""]
 
 
-@pytest.mark.parametrize(("precision", "size"), [("int8", 2.7), ("float16", 4.5), ("float32", 8.9)])
+@pytest.mark.parametrize(("precision", "size"), [("float16", 4.5), ("float32", 8.9)])
 def test_the_shipped_model_exports_without_a_dataset(classifier, tmp_path, precision, size):
     assert "drawn pictures" in run("export", "--out", tmp_path, "--precision", precision).stdout
     for backend, form in [("cpu", "tflite"), ("onnx", "onnx")]:

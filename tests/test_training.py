@@ -54,6 +54,9 @@ def test_one_member_is_trained_without_redoing_the_others(again, tiny_recipe, tm
     before = {path.stem: path.read_bytes() for path in folder.glob("members/*.safetensors")}
     (tmp_path / "new.toml").write_text(tiny_recipe.read_text().replace("trees = 8", "trees = 3"))
     assert "another recipe" in train(recipe=tmp_path / "new.toml", status=2)
+    (tmp_path / "typo.toml").write_text(tiny_recipe.read_text().replace("v4_small", "v9"))
+    assert "unknown backbone" in train("--member", "net", recipe=tmp_path / "typo.toml", status=2)
+    assert (folder / "members" / "net.safetensors").exists()
     train("--member", "colours", "--malignant", "Melanoma,vasc", recipe=tmp_path / "new.toml")
     changed = [
         path.stem for path in folder.glob("members/*.safetensors") if path.read_bytes() != before[path.stem]

@@ -80,6 +80,10 @@ class Bundle:
         self.malignant = _strings(manifest["malignant"], "malignant")
         self.names = {label: str(manifest["names"][label]) for label in self.classes}
         self.precision = str(manifest["precision"])
+        self.sources = [str(name) for name in manifest["training"]["data"]]
+        self.licence = str(manifest["training"]["licence"])
+        quality = manifest["quality"]
+        self.balanced_accuracy = None if quality is None else float(quality["balanced_accuracy"])
         self.vote: str = manifest["vote"]
         self.thresholds = {key: float(value) for key, value in manifest["thresholds"].items()}
         self.members = [self._graph(entry, len(self.classes)) for entry in manifest["members"]]

@@ -20,6 +20,7 @@ from skinedge.backends.choose import open_graph
 from skinedge.drawn import lesion
 from skinedge.errors import BundleError, SkinedgeError
 from skinedge.picture import Pixels, load
+from skinedge.report import as_cell
 
 from . import convert
 from .data.diagnoses import name_of
@@ -186,7 +187,8 @@ def _quality(folder: Path, run: Run, backend: str) -> dict[str, Any] | None:
     said = {member.name: [r.members[i].label for r in judged] for i, member in enumerate(judged[0].members)}
 
     def balanced(labels: Sequence[str | None]) -> float:
-        return round(float(recall_score(truth, labels, labels=sorted(set(truth)), average="macro")), 4)
+        cells = list(map(as_cell, labels))
+        return round(float(recall_score(truth, cells, labels=sorted(set(truth)), average="macro")), 4)
 
     return {
         "test_pictures": len(judged),

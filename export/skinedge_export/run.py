@@ -83,6 +83,10 @@ class Run:
     def checkpoint(self, settings: Member) -> Path:
         return self.folder / "checkpoints" / f"{settings.name}.safetensors"
 
+    def files(self, settings: Member) -> list[Path]:
+        """What there is of a member so far."""
+        return [path for path in (self.member(settings), self.checkpoint(settings)) if path.exists()]
+
     def record(self, settings: Member) -> Record:
         return Record.load(self.member(settings))
 
@@ -97,7 +101,7 @@ class Run:
         write(self.folder / "split.csv", text.getvalue())
 
     def pictures(self, part: str) -> dict[Path, str]:
-        """The files of one part that are still there, with their labels. The shipped run has none."""
+        """One part's files that are still there, with labels as CSV cells. The shipped run has none."""
         path = self.folder / "split.csv"
         if not path.exists():
             return {}

@@ -20,7 +20,7 @@ from .data.store import Part, PixelStore
 from .members import module_of
 from .members.backbones import check_available
 from .members.job import Job
-from .recipe import Cnn, Member, Recipe
+from .recipe import Cnn, Recipe
 from .run import FORMAT, KIND, Data, Description, Run
 from .storage import write
 
@@ -52,10 +52,9 @@ def train(request: Request, say: Say) -> None:
         raise SkinedgeError(
             f"the recipe has no member {', '.join(sorted(unknown))}: it has {', '.join(names)}"
         )
-    ours = (
-        all(name.startswith(".run.json.") for name in os.listdir(run.folder)) if run.folder.exists() else True
-    )
-    earlier = None if ours else run.read()
+    # A first run that was killed may have left half a run.json.
+    begun = run.folder.exists() and any(not name.startswith(".run.json.") for name in os.listdir(run.folder))
+    earlier = run.read() if begun else None
 
     findings = Findings()
     samples = read_datasets(request.data, request.labels, findings)
@@ -74,15 +73,14 @@ def train(request: Request, say: Say) -> None:
     for line in findings.lines():
         say(line)
     description = _describe(request, parts, negatives, say)
-    if earlier:
-        description = _continued(run, earlier, description, request)
+    stale = _continue(run, earlier, description, request) if earlier else []
 
     chosen = [settings for settings in recipe.graphs if settings.name in (request.members or names)]
     for settings in chosen:
-        if isinstance(settings, Cnn) and not (
-            run.member(settings).exists() or run.checkpoint(settings).exists()
-        ):
+        if isinstance(settings, Cnn) and not set(run.files(settings)) - set(stale):
             check_available(settings.backbone, request.weights, settings.pretrained)
+    for path in stale:  # Hours of training are set aside, not deleted.
+        path.replace(path.with_suffix(".replaced"))
     run.save(description)
     run.save_split(parts)
     write(run.folder / "findings.txt", "".join(f"{line}\n" for line in findings.lines(most=None)))
@@ -138,8 +136,8 @@ def _describe(
     )
 
 
-def _continued(run: Run, earlier: Description, now: Description, request: Request) -> Description:
-    """Refuse to mix two trainings. A member named with --member is trained anew if its settings changed."""
+def _continue(run: Run, earlier: Description, now: Description, request: Request) -> list[Path]:
+    """Refuse to mix two trainings. Returns the files of those named with --member whose settings changed."""
     if (earlier.data.fingerprint, earlier.recipe.seed) != (now.data.fingerprint, now.recipe.seed):
         raise SkinedgeError(
             f"{run.folder} was begun with other pictures, labels, split or seed: choose another --out"
@@ -147,24 +145,19 @@ def _continued(run: Run, earlier: Description, now: Description, request: Reques
     before, after = ({settings.name: settings for settings in d.recipe.graphs} for d in (earlier, now))
     changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
     changed |= {"gate"} if earlier.negatives != now.negatives else set()
-    stale: list[Member] = [before[name] for name in sorted(changed) if name in before]
-    begun = {old.name for old in stale if run.member(old).exists() or run.checkpoint(old).exists()}
-    if refused := begun - set(request.members):
+    stale = [path for name in changed & before.keys() for path in run.files(before[name])]
+    if refused := {path.stem for path in stale} - set(request.members):
         raise SkinedgeError(
             f"{run.folder} was begun with another recipe, epochs or negatives for "
             f"{', '.join(sorted(refused))}: choose another --out, or train one anew with --member NAME"
         )
-    for old in stale:
-        for path in (run.member(old), run.checkpoint(old)):
-            if path.exists():  # Hours of training are set aside, not deleted.
-                path.replace(path.with_suffix(".replaced"))
     # Saying nothing now keeps what was said before.
     if request.malignant is None:
         now.malignant = earlier.malignant
     if request.licence is None:
         now.data.licence = earlier.data.licence
     now.tuning = None if changed or now.malignant != earlier.malignant else earlier.tuning
-    return now
+    return stale
 
 
 def _finish(run: Run, validation: Part, say: Say) -> None:

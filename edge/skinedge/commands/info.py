@@ -25,28 +25,19 @@ def info(bundle: str | None, form: str) -> None:
         here = {"device": device.name(), "versions": device.versions(), "backends": backends}
         click.echo(json.dumps({"bundle": str(loaded.folder), "manifest": loaded.manifest, **here}))
         return
-    training, quality = loaded.manifest["training"], loaded.manifest["quality"]
     threshold = loaded.thresholds[subset_key(member.name for member in loaded.members)]
     facts = [
         [
             "Bundle",
             f"{loaded.folder} (format {loaded.manifest['format']}, {loaded.precision}, checksums right)",
         ],
-        ["Trained on", ", ".join(training["data"])],
-        ["Licence", training["licence"]],
+        ["Trained on", ", ".join(loaded.sources)],
+        ["Licence", loaded.licence],
         ["Vote", f"{loaded.vote}; refers from a malignancy of {threshold:.3f}"],
         ["Device", device.name()],
     ]
-    if quality:
-        facts.insert(
-            3,
-            [
-                "Quality",
-                "balanced accuracy {balanced_accuracy:.3f} on {test_pictures:,} test pictures".format(
-                    **quality
-                ),
-            ],
-        )
+    if loaded.balanced_accuracy is not None:
+        facts.insert(3, ["Quality", f"balanced accuracy {loaded.balanced_accuracy:.3f} on its test split"])
     classes = [[c, loaded.names[c], "malignant" * (c in loaded.malignant)] for c in loaded.classes]
     rows = [
         [

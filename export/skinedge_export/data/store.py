@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,13 +26,17 @@ class PixelStore:
 
     def __init__(self, paths: list[Path], scratch: Path, findings: Findings) -> None:
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
+        self._lock = threading.Lock()
         self._offsets = {path: index * _BYTES for index, path in enumerate(dict.fromkeys(paths))}
 
         def decode(path: Path) -> PictureError | None:
             try:
-                os.pwrite(self._file.fileno(), load(path, INPUT_SIZE).pixels.tobytes(), self._offsets[path])
+                pixels = load(path, INPUT_SIZE).pixels
             except PictureError as error:
                 return error
+            with self._lock:
+                self._file.seek(self._offsets[path])
+                self._file.write(pixels.tobytes())
             return None
 
         paths = list(self._offsets)
@@ -49,7 +54,9 @@ class PixelStore:
         return path in self._offsets
 
     def __getitem__(self, path: Path) -> Pixels:
-        content = os.pread(self._file.fileno(), _BYTES, self._offsets[path])
+        with self._lock:
+            self._file.seek(self._offsets[path])
+            content = self._file.read(_BYTES)
         return np.frombuffer(content, np.uint8).reshape(_SHAPE)
 
 

@@ -44,7 +44,7 @@ def describe(bundle: Bundle) -> bytes:
         1: "Classifies a picture of a skin lesion. It supports a clinician and never diagnoses.",
         2: __version__,
         3: [{2: [picture], 3: outputs}],
-        5: bundle.manifest["training"]["licence"],
+        5: bundle.licence,
         7: "1.0.0",
     }
     builder = flatbuffers.Builder()

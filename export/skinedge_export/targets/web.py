@@ -78,7 +78,7 @@ def files(bundle: Bundle) -> dict[str, bytes]:
         "graphs": [{"name": g.name, "kind": g.kind, "sha256": g.files["onnx"].sha256} for g in graphs],
         "refusals": bundle.refusals,
         "threshold": bundle.thresholds[subset_key(member.name for member in bundle.members)],
-        "licence": bundle.manifest["training"]["licence"],
+        "licence": bundle.licence,
         "warning": NOT_A_DIAGNOSIS,
         "size": bundle.input_size,
         "minSide": MIN_SIDE,

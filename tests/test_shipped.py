@@ -1,0 +1,25 @@
+import pytest
+
+from conftest import records, run
+from skinedge.bundle import Bundle, shipped
+from skinedge_export.recipe import load_recipe
+from skinedge_export.run import Run
+
+
+def test_it_is_int8_and_within_its_sizes():
+    bundle = Bundle()
+    sizes = {graph.name: len(graph.files["tflite"].read()) for graph in (*bundle.members, bundle.gate)}
+    assert bundle.precision == "int8"
+    assert sum(sizes.values()) <= 12e6 and sizes["handcrafted"] <= 1e6
+
+
+def test_it_was_trained_by_the_default_recipe():
+    assert Run(shipped("run")).read().recipe == load_recipe("default")
+
+
+def test_its_accuracy_on_the_ham10000_test_split(real_data):
+    (summary,) = records(run("evaluate", real_data / "ham10000", "--format", "json"))
+    assert summary["pictures"] == pytest.approx(990, abs=2)
+    assert summary["refused"]["value"] <= 0.02
+    assert summary["votes"]["max"]["balanced_accuracy"]["value"] >= 0.75
+    assert summary["members"]["handcrafted"]["balanced_accuracy"]["value"] >= 0.5
