@@ -17,23 +17,20 @@ CALIBRATION_PICTURES = 256
 
 def train(settings: Cnn, job: Job) -> Record:
     trained, curve = finetune(settings, job, strategy())
-    return finish(settings, job, Record(trained.stored(), {"curve": curve}))
-
-
-def finish(settings: Cnn, job: Job, record: Record) -> Record:
-    """Add what an export needs from real pictures: activation ranges, and logits to calibrate."""
+    record = Record(trained.stored(), {"curve": curve})
+    # An export needs from real pictures: measured activations, and logits to calibrate.
     network = _restored(settings, record)
     by_class = [np.flatnonzero(job.train.labels == label) for label in range(job.classes)]
     rng = np.random.default_rng(job.seed)
     share = -(-min(CALIBRATION_PICTURES, len(job.train)) // job.classes)
     chosen = np.column_stack([rng.choice(indices, share) for indices in by_class]).ravel()
     pictures = batches([job.train[index] for index in chosen])
-    ranges = quantize.measure_ranges(network.backbone, pictures, settings.sizes[-1])
+    measured = quantize.measure(network.backbone, pictures, settings.sizes[-1])
     logits = traced(graph(settings, record, int8=False))
     validation = np.concatenate(
         [np.empty((0, job.classes), np.float32), *map(logits, batches(job.validation))]
     )
-    return Record(record.arrays | ranges | {"validation": validation}, record.facts)
+    return Record(record.arrays | measured | {"validation": validation}, record.facts)
 
 
 def graph(settings: Cnn, record: Record, int8: bool) -> Callable[[tf.Tensor], tf.Tensor]:
@@ -43,8 +40,8 @@ def graph(settings: Cnn, record: Record, int8: bool) -> Callable[[tf.Tensor], tf
 
 
 def embedding(settings: Cnn, record: Record, int8: bool) -> Callable[[tf.Tensor], tf.Tensor]:
-    backbone, ranges = _restored(settings, record).backbone, record.arrays if int8 else None
-    return lambda picture: quantize.embed(backbone, picture, settings.sizes[-1], ranges)
+    backbone, measured = _restored(settings, record).backbone, record.arrays if int8 else None
+    return lambda picture: quantize.embed(backbone, picture, settings.sizes[-1], measured)
 
 
 def _restored(settings: Cnn, record: Record) -> Network:
