@@ -46,7 +46,7 @@ def measure(backbone: Backbone, batches: Iterable[Pixels], size: int) -> Arrays:
 
     for batch in batches:
         _embed(backbone, tf.constant(batch), size, note, None)
-    return {name: np.mean(values, axis=0, dtype=np.float32) for name, values in seen.items()}
+    return {name: np.array(np.mean(values, axis=0), np.float32) for name, values in seen.items()}
 
 
 def _embed(backbone: Backbone, pixels: tf.Tensor, size: int, tap: Tap, int8: Arrays | None) -> tf.Tensor:
