@@ -2,12 +2,10 @@
 
 import atexit
 import functools
-import gc
 import glob
 import os
 import sys
 import threading
-import weakref
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,6 @@ from ..picture import Pixels
 from .session import quiet
 
 _DEVICE = threading.Lock()  # All sessions share one device and its queue.
-_SESSIONS: weakref.WeakSet["GpuSession"] = weakref.WeakSet()
 
 
 def devices() -> list[str]:
@@ -32,18 +29,15 @@ def devices() -> list[str]:
 def _environment() -> Any:
     from ai_edge_litert import environment
 
-    atexit.register(_release)
+    atexit.register(_mute_native_logs)
     folder = os.path.dirname(environment.__file__)
     return environment.Environment.create(options=environment.EnvironmentOptions(runtime_path=folder))
 
 
-def _release() -> None:
-    """LiteRT logs as its environment is freed, which happens once nothing refers to it."""
-    with _DEVICE, quiet():
-        for session in _SESSIONS:
-            vars(session).clear()
-        _environment.cache_clear()
-        gc.collect()
+def _mute_native_logs() -> None:
+    """LiteRT logs as it is unloaded, after Python has ended. Python keeps its own way to standard error."""
+    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 class GpuSession:
@@ -61,9 +55,9 @@ class GpuSession:
             self._model = CompiledModel.from_buffer(content, environment=_environment(), options=options)
             self._inputs = self._model.create_input_buffers(0)
             self._outputs = self._model.create_output_buffers(0)
+            self._outputs[0].read(outputs, np.float32)  # The first use of a buffer logs too.
         self._content = content  # The model reads from it.
         self._count = outputs
-        _SESSIONS.add(self)
 
     def run(self, batch: Pixels) -> np.ndarray:
         with _DEVICE:
