@@ -3,6 +3,7 @@
 Activations are measured on real pictures after training and stored, so an export needs no dataset.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -87,6 +88,9 @@ def _quantized(
     rounded = np.round(by_channel * (127 / limit)) * (limit / 127)
     error = (rounded.reshape(kernel.shape) - kernel).sum(axis=(0, 1))
     shift = mean * error[:, 0] if unit.depthwise else mean @ error
+    # Graphs with one frozen stem have equal kernels, which the converter would merge and quantize again.
+    # A nudge far below one step keeps them apart, and changes no int8 value.
+    rounded += limit * np.float32(1e-4 * (zlib.crc32(shift.tobytes()) / 2**32))
     marked = tf.quantization.fake_quant_with_min_max_vars_per_channel(
         rounded, -limit, limit, narrow_range=True
     )
