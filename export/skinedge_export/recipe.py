@@ -46,6 +46,10 @@ class Cnn(Trained, tag="cnn", frozen=True, kw_only=True):
     """0 draws classes as they come, 1 draws them equally often."""
     consistency: Weight = 1.0
     """The weight of the loss between two processings of one view, at the last size."""
+    mixup: Share = 0.0
+    """The share of views that are blended with another picture, and its label."""
+    averaging: bool = False
+    """Keep the running mean of the weights, and let the learning rate fall to a fifth instead of to 0."""
     pretrained: bool = True
 
 

@@ -44,6 +44,8 @@ class Description(msgspec.Struct):
     negatives: str
     """The fingerprint of the gate's negatives."""
     tuning: Tuning | None = None
+    start: "Description | None" = None
+    """The run whose networks this one went on from."""
 
 
 class _Header(msgspec.Struct):

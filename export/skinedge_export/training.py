@@ -22,6 +22,7 @@ from .members.backbones import check_available
 from .members.job import Job
 from .recipe import Cnn, Recipe
 from .run import FORMAT, KIND, Data, Description, Run
+from .start import Start
 from .storage import write
 
 Say = Callable[[str], None]
@@ -42,6 +43,7 @@ class Request:
     members: Sequence[str] = ()
     weights: Path | None = None
     licence: str | None = None
+    start: Path | None = None
 
 
 def train(request: Request, say: Say) -> None:
@@ -73,18 +75,22 @@ def train(request: Request, say: Say) -> None:
     for line in findings.lines():
         say(line)
     description = _describe(request, parts, negatives, say)
+    start = Start(request.start, description, parts["validation"]) if request.start else None
+    description.start = start.description if start else None
     stale = _continue(run, earlier, description, request) if earlier else []
 
     chosen = [settings for settings in recipe.graphs if settings.name in (request.members or names)]
     for settings in chosen:
-        if isinstance(settings, Cnn) and not set(run.files(settings)) - set(stale):
+        begun = bool(set(run.files(settings)) - set(stale) or (start and start.has(settings)))
+        if isinstance(settings, Cnn) and not begun:
             check_available(settings.backbone, request.weights, settings.pretrained)
     for path in stale:  # Hours of training are set aside, not deleted.
         path.replace(path.with_suffix(".replaced"))
     run.save(description)
     run.save_split(parts)
     write(run.folder / "findings.txt", "".join(f"{line}\n" for line in findings.lines(most=None)))
-    write(run.seen, seen.listing(parts["train"] + parts["validation"] + negatives))
+    inherited = start.seen if start else ()
+    write(run.seen, seen.listing(parts["train"] + parts["validation"] + negatives, inherited))
 
     training, validation = (
         Part(
@@ -99,8 +105,9 @@ def train(request: Request, say: Say) -> None:
             continue
         checkpoint = run.checkpoint(settings)
         job = Job(
-            len(description.classes), training, validation, recipe.seed, checkpoint, request.weights, by_kind
-        )
+            len(description.classes), training, validation, recipe.seed, checkpoint, request.weights, by_kind,
+            start.record(settings) if start else None,
+        )  # fmt: skip
         module_of(settings).train(settings, job).save(run.member(settings))
         checkpoint.unlink(missing_ok=True)
     _finish(run, validation, say)
@@ -142,6 +149,8 @@ def _continue(run: Run, earlier: Description, now: Description, request: Request
         raise SkinedgeError(
             f"{run.folder} was begun with other pictures, labels, split or seed: choose another --out"
         )
+    if earlier.start != now.start:
+        raise SkinedgeError(f"{run.folder} was begun with another --start-from: choose another --out")
     before, after = ({settings.name: settings for settings in d.recipe.graphs} for d in (earlier, now))
     changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
     changed |= {"gate"} if earlier.negatives != now.negatives else set()

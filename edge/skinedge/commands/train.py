@@ -28,6 +28,9 @@ from .options import FILE, FOLDER, comma_separated, extra, say
 @click.option(
     "--weights", metavar="DIR", type=FOLDER, help="ImageNet weights.  [default: from huggingface.co]"
 )
+@click.option(
+    "--start-from", "start", metavar="RUN", type=FOLDER, help="Networks of the same name go on from this run's."
+)
 @click.option("--licence", metavar="TEXT", help="The model's licence, for the bundle's manifest.")
 def train(recipe: str, epochs: int | None, **options: Any) -> None:
     """Train an ensemble on folders of labelled pictures. The same command goes on where it was stopped."""

@@ -24,8 +24,9 @@ def marks(sample: Sample) -> dict[str, str]:
     return {_hashed(key): what for key, what in keys.items()}
 
 
-def listing(samples: Iterable[Sample]) -> str:
-    return "".join(f"{mark}\n" for mark in sorted({mark for sample in samples for mark in marks(sample)}))
+def listing(samples: Iterable[Sample], inherited: Iterable[str] = ()) -> str:
+    known = {mark for sample in samples for mark in marks(sample)}.union(inherited)
+    return "".join(f"{mark}\n" for mark in sorted(known))
 
 
 def unseen(samples: list[Sample], bundle: Bundle, findings: Findings) -> list[Sample]:

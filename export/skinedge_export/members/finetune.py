@@ -26,7 +26,7 @@ from .network import Network, batches
 CHECKPOINT_SECONDS = 60
 CURVE_POINTS = 8
 SHORT = 500  # Steps.
-SETTLING_BATCHES = 20
+SETTLING_BATCHES = 40
 Curve = list[dict[str, float]]
 
 
@@ -36,7 +36,7 @@ def strategy() -> tf.distribute.Strategy:
 
 
 def finetune(settings: Cnn, job: Job, devices: tf.distribute.Strategy) -> tuple[Network, Curve]:
-    """Train from ImageNet weights, or go on from the job's checkpoint."""
+    """Go on from the job's checkpoint or its start, or else train from ImageNet weights."""
     steps = settings.epochs * math.ceil(len(job.train) / settings.batch)
     keras.utils.set_random_seed(job.seed)
     with devices.scope():
@@ -51,9 +51,13 @@ def finetune(settings: Cnn, job: Job, devices: tf.distribute.Strategy) -> tuple[
         for index, variable in enumerate(state):
             variable.assign(saved.arrays[str(index)])
         curve = saved.facts["curve"]
+    elif job.start:
+        network.restore(job.start.arrays)
+        curve = list(job.start.facts["curve"])
     elif settings.pretrained:
         network.backbone.load_imagenet(job.weights)
 
+    before = job.start.facts["curve"][-1]["epoch"] if job.start else 0
     feed = Feed(settings, job, steps, devices.num_replicas_in_sync)
     update = _update(network, optimizer, feed, devices)
     predict = tf.function(network, input_signature=[tf.TensorSpec((None, None, None, 3))])
@@ -67,7 +71,7 @@ def finetune(settings: Cnn, job: Job, devices: tf.distribute.Strategy) -> tuple[
             if not math.isfinite(losses[-1]):
                 raise SkinedgeError(f"{settings.name} diverged at step {step}: lower its learning_rate")
             if (step + 1) * CURVE_POINTS // steps > step * CURVE_POINTS // steps:
-                point = {"epoch": (step + 1) * settings.epochs / steps, "loss": float(np.mean(losses))}
+                point = {"epoch": before + (step + 1) * settings.epochs / steps, "loss": float(np.mean(losses))}
                 curve.append(point | _validate(predict, job, feed.size(step), feed))
                 progress.set_postfix(curve[-1], refresh=False)
                 losses.clear()
@@ -75,13 +79,14 @@ def finetune(settings: Cnn, job: Job, devices: tf.distribute.Strategy) -> tuple[
                 arrays = {str(index): variable.numpy() for index, variable in enumerate(state)}
                 Record(arrays, {"curve": curve}).save(job.checkpoint)
                 saved_at = time.monotonic()
-    if steps < SHORT:
+    optimizer.finalize_variable_values(network.trainable_variables)
+    if steps < SHORT or settings.averaging:
         _settle(network, feed)
     return network, curve
 
 
 def _settle(network: Network, feed: "Feed") -> None:
-    """Measure the normalisation's statistics anew. After a short training, their running means lag behind."""
+    """Measure the normalisation's statistics anew. They lag after a short training, and miss averaged weights."""
     units = [unit for unit in network.backbone.units if unit.trainable]
     statistics = [variable for unit in units for variable in (unit.mean, unit.variance)]
     for variable in statistics:
@@ -101,6 +106,8 @@ class Feed:
 
     def __init__(self, settings: Cnn, job: Job, steps: int, replicas: int) -> None:
         self.settings, self.job, self.steps, self.replicas = settings, job, steps, replicas
+        # Another round must not repeat the last one's batches.
+        self.salt = [*settings.name.encode(), *([len(job.start.facts["curve"])] if job.start else [])]
         self.chances = job.train.chances(settings.balance)
         self.log_priors = np.log(np.bincount(job.train.labels, self.chances)).astype(np.float32)
 
@@ -114,16 +121,27 @@ class Feed:
         return cv2.resize(pixels, (size, size), interpolation=method)
 
     def batch(self, step: int) -> tuple[Pixels, np.ndarray, int]:
-        """Pictures and labels by replica. The last `twins` pictures show the first ones' views again."""
-        rng = np.random.default_rng([self.job.seed, step, *self.settings.name.encode()])
+        """Pictures and their class shares, by replica. The last `twins` show the first ones' views again."""
+        rng = np.random.default_rng([self.job.seed, step, *self.salt])
         size, count = self.size(step), math.ceil(self.settings.batch / self.replicas)
         twins = count // 5 if self.settings.consistency and size == self.settings.sizes[-1] else 0
         chosen = rng.choice(len(self.chances), (self.replicas, count - twins), p=self.chances)
-        pictures = []
+        pictures, targets = [], []
         for indices in chosen:
-            views = [augment.light(augment.view(self.job.train[index], rng), rng) for index in indices]
-            pictures.append([self.shrink(augment.process(view, rng), size) for view in views + views[:twins]])
-        return np.array(pictures), self.job.train.labels[np.hstack([chosen, chosen[:, :twins]])], twins
+            lessons = [self._lesson(index, rng) for index in indices]
+            lessons += lessons[:twins]
+            pictures.append([self.shrink(augment.process(view, rng), size) for view, _ in lessons])
+            targets.append([target for _, target in lessons])
+        return np.array(pictures), np.array(targets, np.float32), twins
+
+    def _lesson(self, index: int, rng: np.random.Generator) -> tuple[Pixels, np.ndarray]:
+        train, targets = self.job.train, np.eye(self.job.classes)
+        view, target = augment.view(train[index], rng), targets[train.labels[index]]
+        if self.settings.mixup and rng.random() < self.settings.mixup:
+            other, share = rng.choice(len(self.chances), p=self.chances), rng.beta(0.5, 0.5)
+            view = cv2.addWeighted(view, 1 - share, augment.view(train[other], rng), share, 0)
+            target = (1 - share) * target + share * targets[train.labels[other]]
+        return augment.light(view, rng), target
 
 
 def _optimizer(settings: Cnn, steps: int) -> keras.optimizers.Optimizer:
@@ -132,24 +150,32 @@ def _optimizer(settings: Cnn, steps: int) -> keras.optimizers.Optimizer:
     rate = keras.optimizers.schedules.CosineDecay(
         0.0 if warmup else settings.learning_rate,
         steps - warmup,
+        alpha=0.2 if settings.averaging else 0.0,
         warmup_target=settings.learning_rate,
         warmup_steps=warmup,
     )
     return keras.optimizers.Muon(
-        rate, weight_decay=0.05, adam_weight_decay=None, momentum=0.9, ns_steps=4, exclude_layers=["head/"]
+        rate,
+        weight_decay=0.05,
+        adam_weight_decay=None,
+        momentum=0.9,
+        ns_steps=4,
+        exclude_layers=["head/"],
+        use_ema=settings.averaging,
+        ema_momentum=max(1 - 6 / steps, 0.0),
     )
 
 
 def _update(
     network: Network, optimizer: keras.optimizers.Optimizer, feed: Feed, devices: tf.distribute.Strategy
 ) -> Callable[[Pixels, np.ndarray, int], tf.Tensor]:
-    def on_replica(pictures: tf.Tensor, labels: tf.Tensor, twins: int) -> tf.Tensor:
+    def on_replica(pictures: tf.Tensor, shares: tf.Tensor, twins: int) -> tf.Tensor:
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         with tf.GradientTape() as tape:
             embedding = network.embed(tf.cast(pictures[replica], tf.float32), training=True)
             # With the sampling prior added here, the network's own logits assume equal priors.
             logits = network.head(network.dropout(embedding, training=True)) + feed.log_priors
-            targets = tf.one_hot(labels[replica], feed.job.classes)
+            targets = shares[replica]
             loss = tf.reduce_mean(
                 keras.losses.categorical_crossentropy(targets, logits, from_logits=True, label_smoothing=0.03)
             )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..data.store import Part
+from ..storage import Record
 
 
 @dataclass(frozen=True)
@@ -17,3 +18,5 @@ class Job:
     """A folder of pretrained weights, or None for the model hub."""
     negatives: dict[str, list[Path]] = field(default_factory=dict)
     """For the gate: pictures in the training part's store, under "clinical" and "other"."""
+    start: Record | None = None
+    """A network to go on from, in place of ImageNet's. It has no head if it knew other classes."""

@@ -44,7 +44,8 @@ class Network(keras.layers.Layer):
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         for name, weight in self.named_weights().items():
-            weight.assign(arrays[name].astype(np.float32))
+            if name in arrays or not name.startswith("head."):
+                weight.assign(arrays[name].astype(np.float32))
 
 
 def batches(pictures: Part | list[Pixels], size: int = 16) -> Iterator[Pixels]:

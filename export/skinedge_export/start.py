@@ -1,0 +1,44 @@
+"""`--start-from`: an earlier run whose networks a new one goes on from."""
+
+from pathlib import Path
+
+from skinedge.errors import SkinedgeError
+
+from .data import seen
+from .data.dataset import Sample
+from .recipe import Cnn, Member
+from .run import Description, Run
+from .storage import Record
+
+
+class Start:
+    def __init__(self, folder: Path, new: Description, validation: list[Sample]) -> None:
+        self._run, self._classes = Run(folder), new.classes
+        self.description = self._run.read()
+        self.seen = set(self._run.seen.read_text(encoding="ascii").split())
+        self._members = {settings.name: settings for settings in self.description.recipe.members}
+        if not any(map(self.has, new.recipe.members)):
+            raise SkinedgeError(f"{folder} has no trained network with the name and backbone of a member")
+        known = sum(not self.seen.isdisjoint(seen.marks(sample)) for sample in validation)
+        if known and self.description.data.fingerprint != new.data.fingerprint:
+            raise SkinedgeError(
+                f"{folder} has seen {known} of the validation pictures or their lesions, so the referral "
+                "threshold would be too bold: validate on other pictures, with --split"
+            )
+
+    def has(self, settings: Member) -> bool:
+        before = self._members.get(settings.name)
+        return (
+            isinstance(settings, Cnn)
+            and isinstance(before, Cnn)
+            and before.backbone == settings.backbone
+            and self._run.member(before).exists()
+        )
+
+    def record(self, settings: Member) -> Record | None:
+        if not self.has(settings):
+            return None
+        record = self._run.record(settings)
+        if self.description.classes != self._classes:
+            del record.arrays["head.weight"], record.arrays["head.bias"]
+        return record
