@@ -13,7 +13,7 @@ from hypothesis import settings
 from skinedge import Classifier
 from skinedge.bundle import shipped
 from skinedge.cli import cli
-from skinedge.drawn import lesion
+from skinedge.drawn import lesion, mask
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -26,6 +26,13 @@ TINY_RECIPE = """
 [gate]
 sizes = [32]
 epochs = 1
+pretrained = false
+
+[segmenter]
+sizes = [64]
+epochs = 10
+batch = 16
+learning_rate = 1e-2
 pretrained = false
 
 [[members]]
@@ -71,12 +78,14 @@ def encoded(image, form="JPEG", **options):
     return file.getvalue()
 
 
-def draw_classes(folder, count, first_seed=0):
+def draw_classes(folder, count, first_seed=0, masks=False):
     for index, (label, pigment) in enumerate(PIGMENTS.items()):
         (folder / label).mkdir(parents=True)
         for number in range(count):
             seed = first_seed + index * count + number
             lesion(seed, pigment, (300, 225)).save(folder / label / f"{seed}.jpg", quality=92)
+            if masks:
+                mask(seed, (300, 225)).save(folder / label / f"{seed}_segmentation.png")
     return folder
 
 
@@ -101,7 +110,7 @@ def bundle_copy(tmp_path):
 
 @pytest.fixture(scope="session")
 def drawn_data(tmp_path_factory):
-    return draw_classes(tmp_path_factory.mktemp("drawn"), 20)
+    return draw_classes(tmp_path_factory.mktemp("drawn"), 20, masks=True)
 
 
 @pytest.fixture(scope="session")

@@ -67,6 +67,7 @@ def test_every_backend_keeps_the_contract(exporting, backend, request):
     for output, pixels in zip(outputs, pictures, strict=True):
         assert (output.backend, output.scores.dtype) == (place, np.float32)
         np.testing.assert_allclose(output.scores, reference.run(pixels).scores, atol=0.05)
+        np.testing.assert_allclose(output.extra, reference.run(pixels).extra, atol=0.5)
 
 
 def test_the_shipped_cnns_give_the_cpus_answer_on_the_gpu_silently(software_gpu, classifier):
@@ -91,7 +92,7 @@ def test_auto_takes_the_gpu_member_by_member_and_tries_each_once(monkeypatch):
         backend = "gpu"
 
     monkeypatch.setattr(gpu, "devices", lambda: ["a GPU"])
-    monkeypatch.setattr(gpu, "GpuSession", lambda content, outputs: Pretend(content, 1))
+    monkeypatch.setattr(gpu, "GpuSession", lambda content: Pretend(content, 1))
     monkeypatch.setattr(trial, "_in_process_of_its_own", measured)
     for _ in range(2):
         assert [m.backend for m in Classifier().classify(SAMPLE).members] == ["gpu", "cpu", "cpu", "cpu"]

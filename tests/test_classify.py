@@ -111,7 +111,7 @@ def test_a_buffer_that_the_caller_reuses_is_read_in_time(classifier):
 
 def test_nan_is_an_error_never_a_label(classifier, monkeypatch):
     real = CpuSession.run
-    monkeypatch.setattr(CpuSession, "run", lambda self, batch: real(self, batch) * np.nan)
+    monkeypatch.setattr(CpuSession, "run", lambda self, batch: [x * np.nan for x in real(self, batch)])
     result = classifier.classify(SAMPLE)
     assert (result.status, result.label) == ("error", None) and "finite" in result.reason
 

@@ -10,6 +10,7 @@ def test_pictures_from_training_are_left_out(exporting, drawn_data):
     assert (summary["pictures"], summary["in_training"]) == (6, 54)
     assert summary["votes"]["max"]["balanced_accuracy"]["value"] == 1
     assert summary["members"].keys() == {"net", "colours"}
+    assert summary["dice"]["pictures"] == 6 and summary["dice"]["value"] > 0.85
 
 
 def test_a_new_picture_of_a_trained_lesion_is_left_out_too(exporting, drawn_data, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from conftest import draw_classes, records, run
 from skinedge_export.data.dataset import Findings, read_datasets
 from skinedge_export.data.store import Part, PixelStore
-from skinedge_export.members import finetune
+from skinedge_export.members import cnn, finetune
 from skinedge_export.members.job import Job
 from skinedge_export.recipe import Cnn
 
@@ -69,7 +69,7 @@ def test_resuming_with_other_data_or_wrong_options_is_refused(again, tmp_path):
     _, train = again
     assert "other pictures" in train(data=draw_classes(tmp_path / "other", 3, 500), status=2)
     assert "the classes are mel, nv, vasc" in train("--malignant", "bcc", status=2)
-    assert "it has net, colours, gate" in train("--member", "nett", status=2)
+    assert "it has segmenter, net, colours, gate" in train("--member", "nett", status=2)
 
 
 def test_a_folder_that_is_not_ours_is_left_alone(drawn_data, tmp_path):
@@ -93,27 +93,27 @@ def test_a_wrong_recipe_is_explained(drawn_data, tmp_path, text, cause):
 
 def job_for(data, scratch):
     samples = read_datasets([data], None, Findings())
-    store = PixelStore([sample.path for sample in samples], scratch, Findings())
+    store = PixelStore(samples, scratch, Findings())
     part = Part(samples, np.unique([sample.label for sample in samples], return_inverse=True)[1], store)
     return Job(3, part, Part([], part.labels[:0], store), 0, scratch / "checkpoint.safetensors", None)
 
 
 def test_a_killed_training_resumes_to_the_same_weights(drawn_data, tmp_path, monkeypatch):
     job = job_for(drawn_data, tmp_path)
-    whole, _ = finetune.finetune(SMALL, job, finetune.strategy())
-    batch, asked = finetune.Feed.batch, []
+    whole, _ = finetune.finetune(cnn.Classes(SMALL, job), finetune.strategy())
+    batch, asked = finetune.Course.batch, []
 
-    def dying(feed, step):
+    def dying(course, step, replicas):
         asked.append(step)
         if asked == [0, 1, 2]:
             raise KeyboardInterrupt
-        return batch(feed, step)
+        return batch(course, step, replicas)
 
     monkeypatch.setattr(finetune, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(finetune.Feed, "batch", dying)
+    monkeypatch.setattr(finetune.Course, "batch", dying)
     with pytest.raises(KeyboardInterrupt):
-        finetune.finetune(SMALL, job, finetune.strategy())
-    resumed, _ = finetune.finetune(SMALL, job, finetune.strategy())
+        finetune.finetune(cnn.Classes(SMALL, job), finetune.strategy())
+    resumed, _ = finetune.finetune(cnn.Classes(SMALL, job), finetune.strategy())
     assert asked[3] == 2
     for name, weight in whole.stored().items():
         np.testing.assert_allclose(resumed.stored()[name], weight, atol=1e-3)
@@ -126,7 +126,8 @@ cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 from test_training import *
 job = job_for(Path({str(drawn_data)!r}), Path({str(tmp_path)!r}))
-network, curve = finetune.finetune(SMALL, job, tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
+devices = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+network, curve = finetune.finetune(cnn.Classes(SMALL, job), devices)
 one, other = (value.numpy() for value in network.head.kernel.value.values)
 print(one.any() and (one == other).all(), abs(curve[0]["loss"] - np.log(3)) < 0.01)"""
     done = subprocess.run(

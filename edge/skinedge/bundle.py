@@ -3,15 +3,17 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .errors import BundleError
-from .vote import RULES
+import numpy as np
 
-FORMAT = 1
+from .errors import BundleError, SkinedgeError
+from .vote import RULES, Voters
+
+FORMAT = 2
 MANIFEST = "manifest.json"
 KIND = "skinedge bundle"
 
@@ -51,6 +53,8 @@ class Graph:
     outputs: int
     weight: float
     files: dict[str, File]
+    segmented: bool
+    """Whether it takes the segmenter's cut-out, in place of the picture."""
 
 
 class Bundle:
@@ -89,6 +93,10 @@ class Bundle:
         self.members = [self._graph(entry, len(self.classes)) for entry in manifest["members"]]
         self.refusals = _strings(manifest["gate"]["refusals"], "refusals")
         self.gate = self._graph(manifest["gate"] | {"weight": 1}, 1 + len(self.refusals))
+        self.input_size = self.gate.input_size
+        entry = manifest.get("segmenter")
+        self.segmenter = self._graph(entry | {"weight": 1}, self.input_size**2) if entry else None
+        self.graphs = [*self.members, self.gate, *filter(None, [self.segmenter])]
         self.records = {name: self._file(entry) for name, entry in manifest["records"].items()}
         names = _strings([member.name for member in self.members], "members")
         _expect(len(self.classes) >= 2 and bool(names), "two classes and a member at least")
@@ -96,14 +104,33 @@ class Bundle:
         _expect(self.vote in RULES, f"a vote among {RULES}")
         _expect(subset_key(names) in self.thresholds, "a threshold for all members together")
         _expect(all(0 <= value <= 1 for value in self.thresholds.values()), "thresholds from 0 to 1")
-        _expect(len({graph.input_size for graph in (self.gate, *self.members)}) == 1, "one input size")
-        self.input_size = self.gate.input_size
+        _expect(len({graph.input_size for graph in self.graphs}) == 1, "one input size")
+        _expect(bool(self.segmenter) or not any(m.segmented for m in self.members), "a segmenter")
+        ties = manifest.get("ties")
+        self._ties = {name: [float(share) for share in ties[name]] for name in names} if ties else {}
+        for row in self._ties.values():
+            _expect(len(row) == len(self.classes) and all(0 <= x < 1 for x in row), "ties from 0 to below 1")
+
+    @property
+    def files(self) -> list[File]:
+        return [*self.records.values(), *(file for graph in self.graphs for file in graph.files.values())]
+
+    def voters(self, members: Sequence[Graph] | None = None) -> Voters:
+        """What the vote needs to know of `members`, or of all."""
+        names = [member.name for member in members or self.members]
+        if subset_key(names) not in self.thresholds:
+            raise SkinedgeError(f"the bundle has no referral threshold for the members {sorted(names)}")
+        return Voters(
+            np.array([member.weight for member in members or self.members]),
+            np.isin(self.classes, self.malignant),
+            self.thresholds[subset_key(names)],
+            np.array([self._ties[name] for name in names], np.float32) if self._ties else None,
+        )
 
     def _graph(self, entry: dict[str, Any], outputs: int) -> Graph:
         files = {form: self._file(file) for form, file in entry["files"].items()}
-        graph = Graph(
-            entry["name"], entry["kind"], int(entry["input_size"]), outputs, float(entry["weight"]), files
-        )
+        size, weight, segmented = int(entry["input_size"]), float(entry["weight"]), entry.get("segmented")
+        graph = Graph(entry["name"], entry["kind"], size, outputs, weight, files, bool(segmented))
         _expect(0 < graph.weight <= 1 and 0 < graph.input_size <= 2048, f"a weight and size for {graph.name}")
         return graph
 

@@ -3,24 +3,39 @@
 import os
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from .backends.choose import BACKENDS, open_graph
 from .backends.session import Output, Sessions
-from .bundle import Bundle, Graph, subset_key
+from .bundle import Bundle, Graph
 from .errors import BackendError, PictureError, SkinedgeError
 from .files import walked
-from .picture import MIN_SIDE, Pixels, Source, load
+from .picture import MIN_SIDE, Picture, Pixels, Source, load
 from .result import MemberResult, Result
 from .vote import RULES, vote
+
+if TYPE_CHECKING:
+    from .explanation import Explanation
 
 __all__ = ["Classifier", "MemberResult", "Result"]
 
 MOST_THREADS = 8  # By default. Each thread loads the graphs again.
+T = TypeVar("T")
+
+
+class _Judged(NamedTuple):
+    """A result and, if it has a label, what it was made from."""
+
+    result: Result
+    picture: Picture | None = None
+    outputs: Sequence[Output] = ()
+    outline: Output | None = None
 
 
 class Classifier:
@@ -55,37 +70,55 @@ class Classifier:
         if _one_of(BACKENDS, backend, "backend") in ("gpu", "onnx") and delegate:
             raise SkinedgeError(f"a delegate cannot be combined with the {backend} backend")
         self.members = self._chosen(members)
-        self.threshold = self.bundle.thresholds[subset_key(member.name for member in self.members)]
-        self._weights = np.array([member.weight for member in self.members])
-        self._malignant = np.array([label in self.bundle.malignant for label in self.bundle.classes])
+        self._voters = self.bundle.voters(self.members)
+        self.threshold = self._voters.threshold
 
         # Whole graphs side by side scale better than threads within one, which get only the cores left over.
         graphs = self.members + [self.bundle.gate] * gate
         self.threads_per_graph = max(1, self.threads // len(graphs))
         self._lanes = self.threads // self.threads_per_graph
         self._pool = ThreadPoolExecutor(self._lanes, "skinedge")
-        self.sessions = [
+        self._side_by_side = [
             open_graph(self.bundle, graph, backend, self.threads_per_graph, delegate, delegate_options)
             for graph in graphs
         ]
-        self._gated = gate
+        self._gated, self._backend = gate, backend
+        self._cutter = self.segmenter if any(member.segmented for member in self.members) else None
+        self.sessions = [*filter(None, [self._cutter]), *self._side_by_side]
+
+    @cached_property
+    def segmenter(self) -> Sessions | None:
+        """Loaded when it is first needed."""
+        graph = self.bundle.segmenter
+        return open_graph(self.bundle, graph, self._backend, self.threads_per_graph) if graph else None
 
     def classify(self, picture: Source) -> Result:
         """Classify a path, a file's bytes, a PIL image or an RGB array. A bad picture gives a result too."""
-        return self._classify(picture, self._lanes)
+        return self._classify(picture, self._lanes).result
 
     def classify_many(self, pictures: Iterable[Source]) -> Iterator[Result]:
         """Results in input order, from all threads. Folders are walked. Memory stays flat."""
+        return self._many(lambda source: self._classify(source, 1).result, pictures)
+
+    def explain(self, picture: Source) -> "Explanation":
+        """The result, with the lesion's outline and a picture of what the members saw."""
+        return self._explain(picture, self._lanes)
+
+    def explain_many(self, pictures: Iterable[Source]) -> Iterator["Explanation"]:
+        """As `classify_many`."""
+        return self._many(lambda source: self._explain(source, 1), pictures)
+
+    def _many(self, answer: Callable[[Source], T], pictures: Iterable[Source]) -> Iterator[T]:
         sources = walked([pictures] if isinstance(pictures, str | os.PathLike) else pictures)
         if self._lanes == 1:
-            yield from map(self.classify, sources)
+            yield from map(answer, sources)
             return
-        pending: deque[Future[Result]] = deque()
+        pending: deque[Future[T]] = deque()
         try:
             for source in sources:
                 # The caller's iterator may close or reuse an image or array once we ask for the next.
                 kept = source if isinstance(source, str | bytes | os.PathLike) else _copied(source)
-                pending.append(self._pool.submit(self._classify, kept, 1))
+                pending.append(self._pool.submit(answer, kept))
                 if len(pending) > 2 * self._lanes:
                     yield pending.popleft().result()
             while pending:
@@ -97,7 +130,7 @@ class Classifier:
     def decide(self, path: str | None, outputs: Sequence[Output], timing: dict[str, float]) -> Result:
         """The vote on one output for each member."""
         scores = np.array([[output.scores for output in outputs]])
-        decision = vote(scores, self._weights, self._malignant, self.threshold, self.vote)
+        decision = vote(scores, self._voters, self.vote)
         classes = self.bundle.classes
         choices = [classes[index] for index in decision.ballots[0].argmax(axis=1)]
         label = classes[decision.scores[0].argmax()]
@@ -131,11 +164,23 @@ class Classifier:
         known = [member.name for member in self.bundle.members]
         listed = names.split(",") if isinstance(names, str) else names
         wanted = {_one_of(known, name.strip(), "member") for name in listed}
-        if subset_key(wanted) not in self.bundle.thresholds:
-            raise SkinedgeError(f"the bundle has no referral threshold for the members {sorted(wanted)}")
+        if not wanted:
+            raise SkinedgeError(f"expected one member or more of {', '.join(known)}")
         return [member for member in self.bundle.members if member.name in wanted]
 
-    def _classify(self, source: Source, lanes: int) -> Result:
+    def _explain(self, source: Source, lanes: int) -> "Explanation":
+        from .explanation import Explanation, explained
+
+        result, picture, outputs, outline = self._classify(source, lanes)
+        if picture is None:
+            return Explanation(result)
+        try:
+            outline = outline or (self.segmenter.run(picture.pixels) if self.segmenter else None)
+            return explained(self, source, result, picture, outputs, outline)
+        except (PictureError, BackendError) as error:
+            return Explanation(Result(result.path, "error", str(error), timing_ms=result.timing_ms))
+
+    def _classify(self, source: Source, lanes: int) -> _Judged:
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         start, timing = time.perf_counter(), {}
 
@@ -150,35 +195,40 @@ class Classifier:
                 reason = (
                     f"too small: its short side has {picture.short_side} pixels, and needs {MIN_SIDE} or more"
                 )
-                return Result(path, "unusable", reason, timing_ms=timed("total"))
-            outputs = self._run(picture.pixels, lanes)
+                return _Judged(Result(path, "unusable", reason, timing_ms=timed("total")))
+            outline = self._cutter.run(picture.pixels) if self._cutter else None
+            outputs = self._run(picture.pixels, outline.extra if outline else None, lanes)
         except (PictureError, BackendError) as error:
-            return Result(path, "error", str(error), timing_ms=timed("total"))
+            return _Judged(Result(path, "error", str(error), timing_ms=timed("total")))
+        if outline:
+            timing["segmenter"] = round(outline.ms, 3)
         timing.update(
-            {s.graph.name: round(output.ms, 3) for s, output in zip(self.sessions, outputs, strict=True)}
+            {s.graph.name: round(output.ms, 3) for s, output in zip(self._side_by_side, outputs, strict=True)}
         )
         if self._gated and (verdict := outputs.pop().scores.argmax()):
-            return Result(path, "unusable", self.bundle.refusals[verdict - 1], timing_ms=timed("total"))
+            reason = self.bundle.refusals[verdict - 1]
+            return _Judged(Result(path, "unusable", reason, timing_ms=timed("total")))
         result = self.decide(path, outputs, timing)
         timed("total")
-        return result
+        return _Judged(result, picture, outputs, outline)
 
-    def _run(self, pixels: Pixels, lanes: int) -> list[Output]:
+    def _run(self, pixels: Pixels, cut_out: Pixels | None, lanes: int) -> list[Output]:
         """Run every graph. This thread and its helpers each take the next one that is waiting."""
-        waiting = deque(self.sessions)
+        waiting = deque(self._side_by_side)
         outputs: dict[Sessions, Output] = {}
 
         def work() -> None:
             with suppress(IndexError):
                 while sessions := waiting.popleft():
-                    outputs[sessions] = sessions.run(pixels)
+                    cut = cut_out if sessions.graph.segmented else None
+                    outputs[sessions] = sessions.run(pixels if cut is None else cut)
 
         helpers = [self._pool.submit(work) for _ in range(min(lanes, len(waiting)) - 1)]
         work()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-        return [outputs[sessions] for sessions in self.sessions]
+        return [outputs[sessions] for sessions in self._side_by_side]
 
 
 def _copied(source: Source) -> Source:

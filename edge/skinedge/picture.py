@@ -47,12 +47,26 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 @dataclass(frozen=True)
 class Picture:
-    """`pixels` is (size, size, 3), upright sRGB. `short_side` is the original's, without borders."""
+    """`pixels` is (size, size, 3) sRGB. All is of the upright photo."""
 
     pixels: Pixels
-    short_side: int
+    frame: tuple[int, int]
+    """The photo's own width and height."""
     box: Box
-    """Left, top, right and bottom of what was kept, as shares of the stored frame."""
+    """Left, top, right and bottom of what was kept, as shares of the frame."""
+
+    def area(self, frame: tuple[int, int] | None = None) -> Box:
+        """The box in pixels, of the photo or of something drawn over the whole of it."""
+        return _area(self.box, frame or self.frame)
+
+    @property
+    def short_side(self) -> int:
+        left, top, right, bottom = self.area()
+        return round(min(right - left, bottom - top))
+
+
+def _area(box: Box, frame: tuple[int, int]) -> Box:
+    return box[0] * frame[0], box[1] * frame[1], box[2] * frame[0], box[3] * frame[1]
 
 
 def load(source: Source, size: int) -> Picture:
@@ -61,7 +75,7 @@ def load(source: Source, size: int) -> Picture:
         if isinstance(source, np.ndarray):
             source = _from_array(source)
         if isinstance(source, Image.Image):
-            return _square(source, size, source.size)
+            return _as_viewed(source, *_framed(source, size), source.size)
         if not isinstance(source, str | os.PathLike | bytes):
             raise PictureError(
                 f"expected a path, bytes, a PIL image or an array, got {type(source).__name__}"
@@ -111,7 +125,19 @@ def _formats(common: bool) -> list[str]:
     return [name for name in formats if name in Image.OPEN]
 
 
-def _decode(file: BinaryIO, size: int, kept: Box | None = None) -> Picture:
+def _decode(file: BinaryIO, size: int) -> Picture:
+    image, full = _opened(file, size, _WHOLE)
+    small, box = _framed(image, size)
+    left, top, right, bottom = _area(box, image.size)
+    if image.size != full and min(right - left, bottom - top) < size:
+        # What is left inside the borders needs a finer scale than the whole frame did.
+        image, _ = _opened(file, size, box)
+        small, box = _framed(image, size)
+    return _as_viewed(image, small, box, full)
+
+
+def _opened(file: BinaryIO, size: int, kept: Box) -> tuple[Image.Image, tuple[int, int]]:
+    """The picture, set to be decoded no finer than `kept` needs, and its full size."""
     try:
         image = Image.open(file, formats=_formats(True))
     except UnidentifiedImageError:
@@ -119,24 +145,21 @@ def _decode(file: BinaryIO, size: int, kept: Box | None = None) -> Picture:
     full = image.size
     if full[0] * full[1] > MAX_PIXELS:
         raise _too_many_pixels()
-    left, top, right, bottom = kept or _WHOLE
+    left, top, right, bottom = kept
     if image.format in ("JPEG", "MPO"):
         image.draft(None, (math.ceil(size / (right - left)), math.ceil(size / (bottom - top))))
         # Where the data stops but an end marker follows, libjpeg paints the rest grey and calls it done.
         if _is_grey(image, image.height - 1) and not _is_grey(image, 0):
             raise PictureError("damaged or cut off (its last rows are missing)")
-    picture = _square(image, size, full)
-    if kept is None and picture.box != _WHOLE and image.size != full:
-        # What is left inside the borders may need a finer scale than the whole frame did.
-        return _decode(file, size, picture.box)
-    return picture
+    return image, full
 
 
 def _is_grey(image: Image.Image, row: int) -> bool:
     return set(image.crop((0, row, image.width, row + 1)).tobytes()) == {128}
 
 
-def _square(image: Image.Image, size: int, full: tuple[int, int]) -> Picture:
+def _framed(image: Image.Image, size: int) -> tuple[Image.Image, Box]:
+    """A square of what lies inside the borders, and where that is."""
     if 0 in image.size:
         raise PictureError("the picture has no pixels")
     image.load()
@@ -146,12 +169,21 @@ def _square(image: Image.Image, size: int, full: tuple[int, int]) -> Picture:
     corners = (small.crop((at, at, at + 1, at + 1)).convert("RGB").tobytes() for at in (0, size - 1))
     if min(map(max, corners)) <= BLACK:  # Any bar covers one of these two.
         box = _inside_borders(np.asarray(_resize(opaque, min(max(image.size), 3 * size), box).convert("RGB")))
-        small = _resize(opaque, size, box)
+    return small if box == _WHOLE else _resize(opaque, size, box), box
+
+
+def _as_viewed(image: Image.Image, small: Image.Image, box: Box, frame: tuple[int, int]) -> Picture:
+    """Apply `image`'s colour profile and orientation to its square, which costs less than to the whole."""
     small = _to_srgb(small, image.info.get("icc_profile"))
     if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _UPRIGHT:
         small = small.transpose(_UPRIGHT[orientation])
-    short_side = min(full[0] * (box[2] - box[0]), full[1] * (box[3] - box[1]))
-    return Picture(np.asarray(small), round(short_side), box)
+        if orientation >= 5:
+            frame, box = (frame[1], frame[0]), (box[1], box[0], box[3], box[2])
+        if orientation in (2, 3, 6, 7):
+            box = (1 - box[2], box[1], 1 - box[0], box[3])
+        if orientation in (3, 4, 7, 8):
+            box = (box[0], 1 - box[3], box[2], 1 - box[1])
+    return Picture(np.asarray(small), frame, box)
 
 
 def _opaque(image: Image.Image) -> Image.Image:
@@ -167,9 +199,7 @@ def _opaque(image: Image.Image) -> Image.Image:
 
 
 def _resize(image: Image.Image, size: int, box: Box) -> Image.Image:
-    width, height = image.size
-    area = (box[0] * width, box[1] * height, box[2] * width, box[3] * height)
-    return image.resize((size, size), Image.Resampling.HAMMING, area, reducing_gap=2.0)
+    return image.resize((size, size), Image.Resampling.HAMMING, _area(box, image.size), reducing_gap=2.0)
 
 
 def _inside_borders(pixels: Pixels) -> Box:

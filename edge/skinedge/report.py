@@ -47,13 +47,13 @@ def as_csv(results: Iterable[Result], classifier: Classifier) -> Iterator[str]:
     classes = classifier.bundle.classes
     first = ["path", "status", "reason", "label", "name", "malignancy", "refer"]
     members = [f"{member.name}_{key}" for member in classifier.members for key in ("label", "backend", "ms")]
-    header = [*first, *(f"p_{label}" for label in classes), "total_ms", *members]
+    header = [*first, *(f"p_{label}" for label in classes), "total_ms", *members, "explanation"]
     yield _csv_line(header)
     for result in results:
         cells = [getattr(result, key) for key in first]
         cells += [*map(result.probabilities.get, classes), result.timing_ms["total"]]
         cells += [cell for member in result.members for cell in (member.label, member.backend, member.ms)]
-        yield _csv_line(cells + [None] * (len(header) - len(cells)))
+        yield _csv_line(cells + [None] * (len(header) - len(cells) - 1) + [result.explanation])
 
 
 def as_cell(value: object) -> object:
@@ -83,7 +83,8 @@ def headline(result: Result) -> str:
     return printable(f"{'Cannot be judged' if result.status == 'unusable' else 'Error'}: {result.reason}")
 
 
-def _answer(result: Result, classifier: Classifier) -> list[str]:
+def verdict(result: Result, classifier: Classifier) -> list[str]:
+    """The label, the referral and, if the pool favours another class, that."""
     bundle = classifier.bundle
     score = f"malignancy {percent(result.malignancy or 0)}, threshold {classifier.threshold:.0%}"
     if not bundle.malignant:
@@ -94,15 +95,28 @@ def _answer(result: Result, classifier: Classifier) -> list[str]:
         referral = f"Below the referral threshold ({score}), which does not rule out cancer"
     lines = [
         f"{headline(result)}, with {result.votes.get(result.label or '', 0)} of {len(result.members)} votes",
-        click.style(referral, fg="yellow", bold=True) if result.refer else referral,
+        referral,
     ]
-    ranked = sorted(result.probabilities.items(), key=lambda item: -item[1])
-    if ranked[0][0] != result.label:
+    if (top := ranked(result)[0][0]) != result.label:
         lines.append(
-            printable(f"The members disagree: their pooled probabilities favour {bundle.names[ranked[0][0]]}")
+            printable(f"The members disagree: their pooled probabilities favour {bundle.names[top]}")
         )
+    return lines
+
+
+def ranked(result: Result) -> list[tuple[str, float]]:
+    return sorted(result.probabilities.items(), key=lambda item: -item[1])
+
+
+def _answer(result: Result, classifier: Classifier) -> list[str]:
+    lines = verdict(result, classifier)
+    if result.refer:
+        lines[1] = click.style(lines[1], fg="yellow", bold=True)
+    if result.explanation:
+        lines.append(printable(f"Explained in {result.explanation}"))
     shares = [
-        (bundle.names[label], percent(share).rjust(4), "#" * round(share * BAR)) for label, share in ranked
+        (classifier.bundle.names[label], percent(share).rjust(4), "#" * round(share * BAR))
+        for label, share in ranked(result)
     ]
     members = [
         (m.name, m.label, m.backend, percent(m.probabilities[m.label]), f"{m.ms:.1f} ms")

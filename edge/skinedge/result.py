@@ -31,6 +31,8 @@ class Result:
     """False does not mean that the lesion is harmless."""
     members: list[MemberResult] = field(default_factory=list)
     timing_ms: dict[str, float] = field(default_factory=dict)
+    explanation: str | None = None
+    """The picture that `--explain` wrote."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -42,10 +42,7 @@ def measure(pictures: Sequence[Source], runs: int, **model: Any) -> dict[str, An
             "bytes": None,
         }
         if sessions := graphs.get(name):
-            file = sessions.graph.files["onnx" if sessions.backend.startswith("onnx") else "tflite"]
-            stage.update(
-                backend=sessions.backend, threads=classifier.threads_per_graph, bytes=file.path.stat().st_size
-            )
+            stage.update(backend=sessions.backend, threads=classifier.threads_per_graph, bytes=sessions.bytes)
         if not rest:
             raise SkinedgeError("the pictures are too small to reach the members: give others, or --no-gate")
         median, p90, p99 = np.quantile(rest, [0.5, 0.9, 0.99]).round(3).tolist()

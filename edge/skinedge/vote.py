@@ -11,6 +11,17 @@ Array = Any  # Of numpy or of Keras, as `xp` is.
 _NUDGE = 1e-6  # Gives an exact tie to a malignant class. Just above float32's resolution.
 
 
+class Voters(NamedTuple):
+    """Of M members and C classes."""
+
+    weights: np.ndarray
+    malignant: np.ndarray
+    """(C,): true for the malignant classes."""
+    threshold: float
+    ties: np.ndarray | None = None
+    """(M, C), from 0 to below 1: a tie goes to the ballot that is highest here. None: to the highest mean."""
+
+
 class Decision(NamedTuple):
     """For N pictures, M members and C classes."""
 
@@ -24,15 +35,9 @@ class Decision(NamedTuple):
     refer: Array
 
 
-def vote(
-    members: Array,
-    weights: np.ndarray,
-    malignant: np.ndarray,
-    threshold: float,
-    rule: str,
-    xp: ModuleType = np,
-) -> Decision:
-    """Decide from (N, M, C) probabilities, M weights, and C ones or zeros for the malignant classes."""
+def vote(members: Array, voters: Voters, rule: str, xp: ModuleType = np) -> Decision:
+    """Decide from (N, M, C) probabilities."""
+    weights, malignant, threshold, ties = voters
     shares = (weights / weights.sum()).astype(np.float32)
     malignant = malignant.astype(np.float32)
 
@@ -44,8 +49,8 @@ def vote(
     # A member that is torn between classes sides with the others.
     ballots = tops(tops(members) * (1 + xp.expand_dims(mean, 1) + _NUDGE * malignant))
     if rule == "max":
-        # The mean is worth less than one vote, so it only breaks ties.
-        scores = (xp.sum(ballots, axis=1) + mean + 4 * _NUDGE * malignant) / (len(weights) + 1)
+        casting = mean if ties is None else xp.max(ballots * ties, axis=1)  # Less than one vote.
+        scores = (xp.sum(ballots, axis=1) + casting + 4 * _NUDGE * malignant) / (len(weights) + 1)
     else:
         scores = (mean if rule == "soft" else pool) + _NUDGE * malignant
     malignancy = xp.minimum(xp.sum(pool * malignant, axis=-1), np.float32(1))

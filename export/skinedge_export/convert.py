@@ -7,7 +7,6 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import flatbuffers
 import numpy as np
@@ -34,26 +33,34 @@ def _silence() -> Iterator[None]:
 
 
 def to_tflite(
-    graph: Callable[..., Any], precision: str, inputs: Sequence[tf.TensorSpec] = (PICTURE,)
+    graph: Callable[..., dict[str, tf.Tensor]],
+    precision: str,
+    inputs: Sequence[tf.TensorSpec] = (PICTURE,),
+    metadata: bytes | None = None,
 ) -> bytes:
-    """For int8, the part of `graph` that carries marks is quantized."""
-    function = tf.function(graph, autograph=False).get_concrete_function(*inputs)
+    """With `graph`'s outputs by their names and in their order. For int8, what carries marks is quantized."""
+    names: list[str] = []
+
+    def ordered(*given: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        outputs = graph(*given)
+        names[:] = outputs
+        return tuple(outputs.values())
+
+    function = tf.function(ordered, autograph=False).get_concrete_function(*inputs)
     with _silence():
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
         if precision != "float32":
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
         if precision == "float16":
             converter.target_spec.supported_types = [tf.float16]
-        return bytes(converter.convert())
+        return _edited(converter.convert(), names, metadata)
 
 
-def edited(tflite: bytes, outputs: Sequence[str], metadata: bytes | None = None) -> bytes:
-    """With its outputs named, and in the order that the function returned them: the converter shuffles."""
+def _edited(tflite: bytes, outputs: Sequence[str], metadata: bytes | None) -> bytes:
+    """The converter shuffles the outputs, and calls them Identity, Identity_1 and so on."""
     model = schema.ModelT.InitFromPackedBuf(tflite)
     (graph,) = model.subgraphs
-    graph.outputs = sorted(
-        graph.outputs, key=lambda index: graph.tensors[index].name
-    )  # Identity, Identity_1...
+    graph.outputs = sorted(graph.outputs, key=lambda index: graph.tensors[index].name)
     for index, name in zip(graph.outputs, outputs, strict=True):
         graph.tensors[index].name = name
     if metadata:

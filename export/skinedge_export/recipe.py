@@ -1,8 +1,9 @@
 """A method as a short TOML file: its members, their settings and the vote."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -16,9 +17,13 @@ Sizes = Annotated[tuple[Side, ...], msgspec.Meta(min_length=1)]
 Whole = Annotated[int, msgspec.Meta(ge=0)]
 Rate = Annotated[float, msgspec.Meta(gt=0)]
 Weight = Annotated[float, msgspec.Meta(ge=0)]
+Filter = Literal["grey", "equalise", "gaussian", "median", "sobel", "canny", "contrast"]
+Descriptors = tuple[Literal["regions", "colour-texture"], ...]
+Selection = Literal["all", "genetic", "whale", "information", "fused"]
+Learners = Annotated[tuple[Literal["linear", "forest", "svm", "mlp", "elm"], ...], msgspec.Meta(min_length=1)]
 
 INPUT_SIZE = 224
-RESERVED = ("decode", "total", "ensemble", "vote")  # For timings and files.
+RESERVED = ("gate", "segmenter", "decode", "total", "ensemble", "vote")  # For timings and files.
 BUILT_IN = Path(__file__).parent / "recipes"
 
 
@@ -28,37 +33,44 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=
 
 class Trained(Settings, tag_field="kind", frozen=True, kw_only=True):
     name: Name
+    filters: tuple[Filter, ...] = ()
+    segmented: bool = False
+    """Whether it sees only what the segmenter takes for the lesion."""
+    pretrained: bool = True
 
     @property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
 
 
-class Cnn(Trained, tag="cnn", frozen=True, kw_only=True):
-    backbone: str
+class Finetuned(Trained, frozen=True, kw_only=True):
     sizes: Sizes = (INPUT_SIZE,)
-    """The steps are shared equally among these. The member runs at the last."""
+    """The steps are shared equally among these. The graph runs at the last."""
     epochs: Count = 10
     batch: Annotated[int, msgspec.Meta(ge=2)] = 32
     learning_rate: Rate = 1e-3
     frozen_blocks: Whole = 0
+    averaging: bool = False
+    """Keep the running mean of the weights, and let the learning rate fall to a fifth instead of to 0."""
+
+
+class Cnn(Finetuned, tag="cnn", frozen=True, kw_only=True):
+    backbone: str
     balance: Share = 0.6
     """0 draws classes as they come, 1 draws them equally often."""
     consistency: Weight = 1.0
     """The weight of the loss between two processings of one view, at the last size."""
     mixup: Share = 0.0
     """The share of views that are blended with another picture, and its label."""
-    averaging: bool = False
-    """Keep the running mean of the weights, and let the learning rate fall to a fifth instead of to 0."""
-    pretrained: bool = True
+    head_filters: Whole = 0
+    """Of a 3x3 convolution ahead of the pooling."""
+    pooling: Literal["mean", "max"] = "mean"
+    head_units: tuple[Count, ...] = ()
+    """Of the dense layers between the pooling and the last."""
 
-
-class Handcrafted(Trained, tag="handcrafted", frozen=True, kw_only=True):
-    features: Annotated[int, msgspec.Meta(ge=1, le=400)] = 72
-    population: Annotated[int, msgspec.Meta(ge=4)] = 40
-    generations: Count = 60
-    trees: Count = 40
-    hidden_units: Count = 96
+    @property
+    def backbones(self) -> tuple[str, ...]:
+        return (self.backbone,)
 
 
 class Gate(Cnn, tag="gate", frozen=True, kw_only=True):
@@ -71,31 +83,92 @@ class Gate(Cnn, tag="gate", frozen=True, kw_only=True):
     consistency: Weight = 0.0
 
 
-Member = Cnn | Handcrafted
+class Segmenter(Finetuned, tag="segmenter", frozen=True, kw_only=True):
+    name: Name = "segmenter"
+    backbones: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] = ("mobilenetv4_small",)
+    sizes: Sizes = (128,)
+    epochs: Count = 5
+    learning_rate: Rate = 1.5e-3
+
+
+class Features(Trained, tag="features", frozen=True, kw_only=True):
+    """Features that are computed once, a selection of them, and classifiers that are averaged."""
+
+    descriptors: Descriptors = ()
+    backbones: tuple[str, ...] = ()
+    sizes: Annotated[tuple[Side, ...], msgspec.Meta(min_length=1, max_length=1)] = (INPUT_SIZE,)
+    views: Count = 16_000
+    """How many varied pictures it learns from, and at most four of each."""
+    select: Selection = "all"
+    features: Count = 72
+    population: Annotated[int, msgspec.Meta(ge=4)] = 40
+    generations: Count = 60
+    classifiers: Learners = ("linear",)
+    trees: Count = 40
+    hidden_units: Count = 96
+    hidden_layers: Count = 1
+    megabytes: Rate = 1.0
+    """The forest and the SVM are sized to fit in this together."""
+
+    def __post_init__(self) -> None:
+        if not self.descriptors and not self.backbones:
+            raise ValueError(f"{self.name} needs descriptors or backbones")
+
+
+class Handcrafted(Features, tag="handcrafted", frozen=True, kw_only=True):
+    descriptors: Descriptors = ("regions",)
+    select: Selection = "genetic"
+    classifiers: Learners = ("forest", "svm", "mlp")
+
+
+Member = Cnn | Features | Handcrafted
+Graph = Member | Segmenter
 
 
 class Recipe(Settings, frozen=True):
     members: Annotated[tuple[Member, ...], msgspec.Meta(min_length=1)]
     gate: Gate = Gate()
+    segmenter: Segmenter | None = None
     vote: Literal["max", "soft", "weighted"] = "max"
+    ties: Literal["confidence", "best", "random"] = "confidence"
+    binary: bool = False
+    """Learn benign against malignant, whatever the data's classes."""
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
 
     @property
-    def graphs(self) -> tuple[Member, ...]:
-        return (*self.members, self.gate)
+    def graphs(self) -> tuple[Graph, ...]:
+        """The segmenter is first, because members may need it."""
+        return (*filter(None, [self.segmenter]), *self.members, self.gate)
+
+    @property
+    def cuts_out(self) -> bool:
+        return any(member.segmented for member in self.members)
 
     def __post_init__(self) -> None:
-        names = [settings.name for settings in self.graphs] + list(RESERVED)
-        if len(set(names)) < len(names) or self.gate.name != "gate":
-            raise ValueError(f"members need different names, and none may be gate, {', '.join(RESERVED)}")
+        names = [member.name for member in self.members] + list(RESERVED)
+        if len(set(names)) < len(names):
+            raise ValueError(f"members need different names, and none may be {', '.join(RESERVED)}")
+        for helper in filter(None, [self.gate, self.segmenter]):
+            if helper.name != helper.kind or helper.segmented:
+                raise ValueError(f"the {helper.kind} takes neither name nor segmented")
+        if self.gate.filters:
+            raise ValueError("the gate judges the picture as it is, and takes no filters")
+        if self.cuts_out and not self.segmenter:
+            raise ValueError("a member is segmented, but there is no [segmenter]")
 
 
-def load_recipe(name: str, epochs: int | None = None) -> Recipe:
-    """A built-in recipe by name, or a TOML file. `epochs` replaces the members', and caps the gate's."""
+def load_recipe(name: str, epochs: int | None = None, changes: Mapping[str, str] | None = None) -> Recipe:
+    """A built-in recipe by name, or a TOML file. `epochs` replaces the members', and caps the others'."""
     built_in = {path.stem: path for path in BUILT_IN.glob("*.toml")}
     try:
         text = built_in.get(name, Path(name)).read_text(encoding="utf-8-sig")
-        recipe = msgspec.convert(tomllib.loads(text), Recipe)
+        document = msgspec.to_builtins(msgspec.convert(tomllib.loads(text), Recipe))
+        for graph in _graphs(document):
+            if epochs and "epochs" in graph:
+                graph["epochs"] = min(epochs, graph["epochs"]) if graph["name"] in RESERVED else epochs
+        for place, value in (changes or {}).items():
+            _change(document, place, value)
+        return msgspec.convert(document, Recipe)
     except OSError as error:
         raise SkinedgeError(
             f"cannot read the recipe {name} ({error.strerror}): expected a TOML file or one of "
@@ -103,8 +176,27 @@ def load_recipe(name: str, epochs: int | None = None) -> Recipe:
         ) from error
     except (ValueError, msgspec.ValidationError) as error:
         raise SkinedgeError(f"the recipe {name} is wrong: {error}") from error
-    if epochs is None:
-        return recipe
-    members = (msgspec.structs.replace(m, epochs=epochs) if isinstance(m, Cnn) else m for m in recipe.members)
-    gate = msgspec.structs.replace(recipe.gate, epochs=min(epochs, recipe.gate.epochs))
-    return msgspec.structs.replace(recipe, members=tuple(members), gate=gate)
+
+
+def _graphs(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return [*document["members"], *filter(None, [document["gate"], document["segmenter"]])]
+
+
+def _change(document: dict[str, Any], place: str, text: str) -> None:
+    """`place` is KEY, for every table that has it, or NAME.KEY. `text` is TOML, or bare words with commas."""
+    name, _, key = place.strip().rpartition(".")
+    tables = [t for t in (document, *_graphs(document)) if key in t and name in ("", t.get("name"))]
+    if not tables:
+        raise ValueError(f"it has no {place} to set")
+
+    def parsed(word: str) -> Any:
+        try:
+            return tomllib.loads(f"value = {word}")["value"]
+        except ValueError:
+            return word.strip()
+
+    for table in tables:
+        listed = isinstance(table[key], tuple | list)
+        table[key] = (
+            [parsed(word) for word in text.strip("[] ").split(",") if word] if listed else parsed(text)
+        )

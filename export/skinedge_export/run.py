@@ -1,7 +1,7 @@
 """A run: the folder that training fills and an export reads. It holds data only, never code.
 
 run.json            the recipe, the classes, what the data was and, once all is trained, the tuning
-members/NAME.safetensors      a trained member or the gate
+members/NAME.safetensors      a trained member, the gate or the segmenter
 checkpoints/NAME.safetensors  a network whose training is under way
 split.csv           each picture's label, part and file
 seen.txt            hashes of the pictures and lesions that were trained or tuned on
@@ -17,11 +17,11 @@ from skinedge.errors import SkinedgeError
 from skinedge.report import as_cell
 
 from .data.dataset import Sample
-from .recipe import Member, Recipe
+from .recipe import Recipe, Trained
 from .storage import Record, write
 from .tuning import Tuning
 
-FORMAT = 1
+FORMAT = 2
 KIND = "skinedge run"
 
 
@@ -79,17 +79,17 @@ class Run:
     def save(self, description: Description) -> None:
         write(self.path, msgspec.json.format(msgspec.json.encode(description)) + b"\n")
 
-    def member(self, settings: Member) -> Path:
+    def member(self, settings: Trained) -> Path:
         return self.folder / "members" / f"{settings.name}.safetensors"
 
-    def checkpoint(self, settings: Member) -> Path:
+    def checkpoint(self, settings: Trained) -> Path:
         return self.folder / "checkpoints" / f"{settings.name}.safetensors"
 
-    def files(self, settings: Member) -> list[Path]:
+    def files(self, settings: Trained) -> list[Path]:
         """What there is of a member so far."""
         return [path for path in (self.member(settings), self.checkpoint(settings)) if path.exists()]
 
-    def record(self, settings: Member) -> Record:
+    def record(self, settings: Trained) -> Record:
         return Record.load(self.member(settings))
 
     def save_split(self, parts: dict[str, list[Sample]]) -> None:

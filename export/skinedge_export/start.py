@@ -6,9 +6,13 @@ from skinedge.errors import SkinedgeError
 
 from .data import seen
 from .data.dataset import Sample
-from .recipe import Cnn, Member
+from .recipe import Cnn, Trained
 from .run import Description, Run
 from .storage import Record
+
+
+def _shape(settings: Cnn) -> tuple[object, ...]:
+    return settings.backbone, settings.head_filters, settings.head_units
 
 
 class Start:
@@ -18,7 +22,9 @@ class Start:
         self.seen = set(self._run.seen.read_text(encoding="ascii").split())
         self._members = {settings.name: settings for settings in self.description.recipe.members}
         if not any(map(self.has, new.recipe.members)):
-            raise SkinedgeError(f"{folder} has no trained network with the name and backbone of a member")
+            raise SkinedgeError(
+                f"{folder} has no trained network with the name, backbone and head of a member"
+            )
         known = sum(not self.seen.isdisjoint(seen.marks(sample)) for sample in validation)
         if known and self.description.data.fingerprint != new.data.fingerprint:
             raise SkinedgeError(
@@ -26,16 +32,16 @@ class Start:
                 "threshold would be too bold: validate on other pictures, with --split"
             )
 
-    def has(self, settings: Member) -> bool:
+    def has(self, settings: Trained) -> bool:
         before = self._members.get(settings.name)
         return (
             isinstance(settings, Cnn)
             and isinstance(before, Cnn)
-            and before.backbone == settings.backbone
+            and _shape(before) == _shape(settings)
             and self._run.member(before).exists()
         )
 
-    def record(self, settings: Member) -> Record | None:
+    def record(self, settings: Trained) -> Record | None:
         if not self.has(settings):
             return None
         record = self._run.record(settings)

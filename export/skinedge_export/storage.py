@@ -4,13 +4,25 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from skinedge.errors import SkinedgeError
+
+Arrays = dict[str, np.ndarray]
+T = TypeVar("T")
+
+
+def prefixed(prefix: str, named: dict[str, T]) -> dict[str, T]:
+    return {f"{prefix}/{name}": value for name, value in named.items()}
+
+
+def within(prefix: str, arrays: Arrays) -> Arrays:
+    """The reverse of `prefixed`."""
+    return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
 
 
 def write(path: Path, content: bytes | str) -> None:
@@ -30,7 +42,7 @@ def write(path: Path, content: bytes | str) -> None:
 class Record:
     """Named arrays and JSON facts in one safetensors file: data only, never code."""
 
-    arrays: dict[str, np.ndarray]
+    arrays: Arrays
     facts: dict[str, Any] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:

@@ -1,11 +1,13 @@
 """`skinedge train`: from folders of pictures to a finished run."""
 
+import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from skinedge.errors import SkinedgeError
@@ -14,13 +16,14 @@ from skinedge.report import table
 from . import tuning
 from .data import seen
 from .data.dataset import Findings, Sample, read_datasets, read_unlabelled
-from .data.diagnoses import KNOWN, code_of, is_malignant
+from .data.diagnoses import COARSE, KNOWN, code_of, is_malignant
 from .data.split import split
-from .data.store import Part, PixelStore
-from .members import module_of
-from .members.backbones import check_available
+from .data.store import Changed, Part, PixelStore
+from .members import backbones, graph_of, module_of
+from .members.batching import traced
+from .members.filters import filtered
 from .members.job import Job
-from .recipe import Cnn, Recipe
+from .recipe import Recipe, Trained
 from .run import FORMAT, KIND, Data, Description, Run
 from .start import Start
 from .storage import write
@@ -44,10 +47,11 @@ class Request:
     weights: Path | None = None
     licence: str | None = None
     start: Path | None = None
+    fold: tuple[int, int] | None = None
 
 
-def train(request: Request, say: Say) -> None:
-    """Train what the run lacks, going on from checkpoints. When nothing is lacking, fit the tuning."""
+def train(request: Request, say: Say) -> bool:
+    """Train what the run lacks, going on from checkpoints. If nothing is lacking, tune it and return True."""
     run, recipe = Run(request.out), request.recipe
     names = [settings.name for settings in recipe.graphs]
     if unknown := set(request.members) - set(names):
@@ -65,25 +69,34 @@ def train(request: Request, say: Say) -> None:
     scratch = next(
         folder for folder in (run.folder.resolve(), *run.folder.resolve().parents) if folder.exists()
     )
-    store = PixelStore([sample.path for sample in samples + negatives], scratch, findings)
-    parts = split(
-        [sample for sample in samples if sample.path in store], request.split, recipe.seed, findings
-    )
+    store = PixelStore(samples + negatives, scratch, findings)
+    samples = [sample for sample in samples if sample.path in store]
+    if recipe.binary:
+        samples = _as_binary(samples, request.malignant)
+        request = replace(request, malignant=None)
+    parts = split(samples, request.split, recipe.seed, findings, request.fold)
     # A tenth of the negatives stays unseen, so that the gate can be measured on them.
     taught = split([sample for sample in negatives if sample.path in store], None, recipe.seed, Findings())
     negatives = taught["train"] + taught["validation"]
     for line in findings.lines():
         say(line)
+    if recipe.segmenter and not any(sample.path in store.masks for sample in parts["train"]):
+        if recipe.cuts_out:
+            raise SkinedgeError(
+                "this recipe's segmenter needs masks: NAME_segmentation.png for a picture NAME"
+            )
+        say("There are no masks, so the model gets no segmenter, and draws no outlines.")
+        request = replace(request, recipe=msgspec.structs.replace(recipe, segmenter=None))
     description = _describe(request, parts, negatives, say)
     start = Start(request.start, description, parts["validation"]) if request.start else None
     description.start = start.description if start else None
     stale = _continue(run, earlier, description, request) if earlier else []
 
-    chosen = [settings for settings in recipe.graphs if settings.name in (request.members or names)]
+    chosen = [settings for settings in request.recipe.graphs if settings.name in (request.members or names)]
     for settings in chosen:
-        begun = bool(set(run.files(settings)) - set(stale) or (start and start.has(settings)))
-        if isinstance(settings, Cnn) and not begun:
-            check_available(settings.backbone, request.weights, settings.pretrained)
+        if not (set(run.files(settings)) - set(stale) or (start and start.has(settings))):
+            for name in settings.backbones:
+                backbones.check(name, settings.sizes, request.weights, settings.pretrained)
     for path in stale:  # Hours of training are set aside, not deleted.
         path.replace(path.with_suffix(".replaced"))
     run.save(description)
@@ -99,18 +112,65 @@ def train(request: Request, say: Say) -> None:
         for part in ("train", "validation")
     )
     by_kind = {kind: [s.path for s in negatives if s.label == kind] for kind in ("clinical", "other")}
+    job = Job(
+        len(description.classes), training, validation, recipe.seed, run.folder, request.weights, by_kind
+    )
+    _train_each(chosen, run, job, start, say)
+    return _finish(run, validation, say)
+
+
+def _train_each(chosen: Sequence[Trained], run: Run, job: Job, start: Start | None, say: Say) -> None:
+    segmenter = run.read().recipe.segmenter
+
+    @functools.cache
+    def pictures(filters: tuple[str, ...], segmented: bool) -> PixelStore:
+        """As a graph with these settings gets them."""
+        if filters:
+            change = traced(lambda batch: filtered(batch, filters))
+            return Changed(pictures((), segmented), lambda pixels: change(pixels[None])[0].numpy())
+        if not (segmented and segmenter):
+            return job.train.store
+        if not run.member(segmenter).exists():
+            raise SkinedgeError("a segmented member needs the segmenter first: add --member segmenter")
+        outline = traced(graph_of(segmenter, run.record(segmenter), int8=False))
+        return Changed(job.train.store, lambda pixels: outline(pixels[None])["cut_out"][0].numpy())
+
     for settings in chosen:
         if run.member(settings).exists():
             say(f"{settings.name} is trained already.")
             continue
-        checkpoint = run.checkpoint(settings)
-        job = Job(
-            len(description.classes), training, validation, recipe.seed, checkpoint, request.weights, by_kind,
-            start.record(settings) if start else None,
-        )  # fmt: skip
-        module_of(settings).train(settings, job).save(run.member(settings))
-        checkpoint.unlink(missing_ok=True)
-    _finish(run, validation, say)
+        store = pictures(settings.filters, settings.segmented)
+        own = replace(
+            job,
+            train=replace(job.train, store=store),
+            validation=replace(job.validation, store=store),
+            checkpoint=run.checkpoint(settings),
+            start=start.record(settings) if start else None,
+        )
+        module_of(settings).train(settings, own).save(run.member(settings))
+        own.checkpoint.unlink(missing_ok=True)
+
+
+def _malignant(classes: Collection[str], named: Sequence[str] | None) -> list[str]:
+    if named is None:
+        return [label for label in classes if is_malignant(label)]
+    codes = set(map(code_of, named))
+    if unknown := codes - set(map(code_of, classes)):
+        raise SkinedgeError(
+            f"--malignant names {', '.join(sorted(unknown))}: the classes are {', '.join(classes)}"
+        )
+    return [label for label in classes if code_of(label) in codes]
+
+
+def _as_binary(samples: list[Sample], named: Sequence[str] | None) -> list[Sample]:
+    classes = sorted({sample.label for sample in samples})
+    if named is None and (unknown := [label for label in classes if code_of(label) not in KNOWN]):
+        raise SkinedgeError(
+            f"this recipe learns benign against malignant, and does not know {', '.join(unknown)}: "
+            "name all malignant classes with --malignant"
+        )
+    malignant = _malignant(classes, named)
+    return [replace(sample, label=COARSE[sample.label in malignant]) for sample in samples]
 
 
 def _describe(
@@ -119,14 +179,7 @@ def _describe(
     classes = sorted({sample.label for sample in parts["train"]})
     if len(classes) < 2:
         raise SkinedgeError(f"expected two classes or more, got {classes}")
-    malignant = [label for label in classes if is_malignant(label)]
-    if request.malignant is not None:
-        codes = set(map(code_of, request.malignant))
-        if unknown := codes - set(map(code_of, classes)):
-            raise SkinedgeError(
-                f"--malignant names {', '.join(sorted(unknown))}: the classes are {', '.join(classes)}"
-            )
-        malignant = [label for label in classes if code_of(label) in codes]
+    malignant = _malignant(classes, request.malignant)
     counts = {part: dict(sorted(Counter(s.label for s in chosen).items())) for part, chosen in parts.items()}
     rows = [
         [label, "yes" if label in malignant else "no", *(f"{counts[part].get(label, 0):,}" for part in parts)]
@@ -136,8 +189,12 @@ def _describe(
         say(line)
     if request.malignant is None and (unknown := {label for label in classes if code_of(label) not in KNOWN}):
         say(f"Unknown classes: {', '.join(sorted(unknown))}. Name all malignant classes with --malignant.")
-    sources = [folder.resolve().name for folder in request.data]
-    data = Data(seen.fingerprint(parts), sources, counts, request.licence or "that of the training data")
+    sources, licence = [folder.resolve().name for folder in request.data], "that of the training data"
+    if request.start:
+        inherited = Run(request.start).read().data
+        sources = list(dict.fromkeys(inherited.sources + sources))
+        licence = licence if inherited.licence == licence else f"{inherited.licence}, and {licence}"
+    data = Data(seen.fingerprint(parts), sources, counts, request.licence or licence)
     return Description(
         KIND, FORMAT, request.recipe, classes, malignant, data, seen.fingerprint({"": negatives})
     )
@@ -154,6 +211,7 @@ def _continue(run: Run, earlier: Description, now: Description, request: Request
     before, after = ({settings.name: settings for settings in d.recipe.graphs} for d in (earlier, now))
     changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
     changed |= {"gate"} if earlier.negatives != now.negatives else set()
+    changed |= {name for name in after if after[name].segmented and "segmenter" in changed}
     stale = [path for name in changed & before.keys() for path in run.files(before[name])]
     if refused := {path.stem for path in stale} - set(request.members):
         raise SkinedgeError(
@@ -169,13 +227,13 @@ def _continue(run: Run, earlier: Description, now: Description, request: Request
     return stale
 
 
-def _finish(run: Run, validation: Part, say: Say) -> None:
+def _finish(run: Run, validation: Part, say: Say) -> bool:
     description = run.read()
     if lacking := [
         settings.name for settings in description.recipe.graphs if not run.member(settings).exists()
     ]:
         say(f"Still to train: {', '.join(lacking)}.")
-        return
+        return False
     logits = {
         settings.name: run.record(settings).arrays["validation"] for settings in description.recipe.members
     }
@@ -189,4 +247,4 @@ def _finish(run: Run, validation: Part, say: Say) -> None:
             f"The validation set is too small to fit a referral threshold: it has {lesions} malignant "
             f"lesions, and {tuning.LEAST_MALIGNANT} are needed. This model will refer every picture."
         )
-    say(f"Done. Next: skinedge export {run.folder} --out DIR")
+    return True

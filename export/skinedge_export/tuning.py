@@ -9,7 +9,7 @@ from scipy.special import softmax
 from scipy.stats import binom
 
 from skinedge.bundle import subset_key
-from skinedge.vote import vote
+from skinedge.vote import Voters, vote
 
 SENSITIVITY = 0.95
 CONFIDENCE = 0.8  # That the true sensitivity is no lower.
@@ -28,6 +28,8 @@ class Calibration(msgspec.Struct):
 class Tuning(msgspec.Struct):
     members: dict[str, Calibration]
     thresholds: dict[str, float]
+    ranking: list[str] = []
+    """The members by their balanced accuracy, best first."""
 
 
 def tune(
@@ -41,13 +43,28 @@ def tune(
     sizes = range(1, len(names) + 1) if len(names) <= ALL_SUBSETS else (1, len(names))
     thresholds = {}
     for subset in (list(chosen) for size in sizes for chosen in combinations(range(len(names)), size)):
-        scores = vote(probabilities[sick][:, subset], weights[subset], malignant, 1, "soft").malignancy
+        voters = Voters(weights[subset], malignant, 1)
+        scores = vote(probabilities[sick][:, subset], voters, "soft").malignancy
         thresholds[subset_key(names[index] for index in subset)] = threshold(scores, len(set(groups[sick])))
     members = {
         name: Calibration(float(scales[index, 0]), biases[index].tolist(), float(weights[index]))
         for index, name in enumerate(names)
     }
-    return Tuning(members, thresholds)
+    right = (1 / np.bincount(labels)[labels]) @ (probabilities.argmax(axis=2) == labels[:, None])
+    return Tuning(members, thresholds, [names[index] for index in np.argsort(-right, kind="stable")])
+
+
+def ties(rule: str, tuning: Tuning, classes: int, seed: int) -> dict[str, list[float]] | None:
+    """By member, what its ballot for each class counts in a tie. None leaves ties to their confidence."""
+    if rule == "confidence":
+        return None
+    count = len(tuning.ranking)
+    order = np.repeat(np.arange(count)[::-1], classes) * classes
+    if rule == "random":
+        order = np.random.default_rng(seed).permutation(count * classes)
+    return dict(
+        zip(tuning.ranking, ((order + 1) / (count * classes + 1)).reshape(count, -1).tolist(), strict=True)
+    )
 
 
 def threshold(malignant_scores: np.ndarray, lesions: int) -> float:

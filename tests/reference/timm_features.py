@@ -5,12 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-MODELS = ("mobilenetv2_100.ra_in1k", "efficientnet_lite0.ra_in1k", "mobilenetv4_conv_small.e2400_r224_in1k")
+MODELS = {  # With the side of their picture.
+    "mobilenetv2_100.ra_in1k": 96,
+    "efficientnet_lite0.ra_in1k": 96,
+    "mobilenetv4_conv_small.e2400_r224_in1k": 96,
+    "densenet121.ra_in1k": 96,
+    "resnet50.a1_in1k": 96,
+    "inception_v3.tv_in1k": 224,
+}
 
 
-def pattern():
+def pattern(side):
     """A picture with no symmetry, so that a kernel turned the wrong way shows."""
-    y, x, channel = np.indices((96, 96, 3))
+    y, x, channel = np.indices((side, side, 3))
     waves = np.sin(x * x / 300 + y / 5 + channel) + np.cos(x * y / 170 - 2 * channel)
     return (128 + 50 * waves + 25 * ((x // 7 + y // 11) % 2)).astype(np.uint8)
 
@@ -20,10 +27,10 @@ if __name__ == "__main__":
     import torch
 
     features = {}
-    for name in MODELS:
+    for name, side in MODELS.items():
         model = timm.create_model(name, pretrained=True).eval()
-        x = (pattern() / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
+        x = (pattern(side) / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
         with torch.no_grad():
             maps = model.forward_features(torch.tensor(x, dtype=torch.float32).permute(2, 0, 1)[None])
-        features[f"timm/{name}"] = maps.mean((2, 3))[0, ::8].double().numpy().round(5).tolist()
+        features[name] = maps.mean((2, 3))[0, ::8].double().numpy().round(5).tolist()
     Path(__file__).with_suffix(".json").write_text(json.dumps(features) + "\n")

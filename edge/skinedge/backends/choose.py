@@ -19,7 +19,7 @@ def open_graph(
     delegate: str | None = None,
     delegate_options: Mapping[str, str] | None = None,
 ) -> Sessions:
-    """Accelerators get the CNN members only. The other graphs are small, and need float32's precision."""
+    """Accelerators get the CNN members only. The other graphs need float32's precision, or are small."""
     if backend == "auto" and not delegate and "tflite" not in graph.files:
         backend = "onnx"
     form = "onnx" if backend == "onnx" else "tflite"
@@ -36,7 +36,7 @@ def open_graph(
             graph, lambda: litert.DelegateSession(content, threads, delegate, delegate_options or {})
         )
     if graph.kind == "cnn" and _takes_gpu(bundle, graph, backend):
-        return Sessions(graph, lambda: gpu.GpuSession(content, graph.outputs))
+        return Sessions(graph, lambda: gpu.GpuSession(content))
     return Sessions(graph, lambda: litert.CpuSession(content, threads))
 
 

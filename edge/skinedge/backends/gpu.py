@@ -3,6 +3,7 @@
 import atexit
 import functools
 import glob
+import math
 import os
 import sys
 import threading
@@ -45,7 +46,7 @@ class GpuSession:
 
     backend = "gpu"
 
-    def __init__(self, content: bytes, outputs: int) -> None:
+    def __init__(self, content: bytes) -> None:
         try:
             from ai_edge_litert.compiled_model import CompiledModel, GpuOptions, HardwareAccelerator, Options
         except ImportError as error:
@@ -55,12 +56,18 @@ class GpuSession:
             self._model = CompiledModel.from_buffer(content, environment=_environment(), options=options)
             self._inputs = self._model.create_input_buffers(0)
             self._outputs = self._model.create_output_buffers(0)
-            self._outputs[0].read(outputs, np.float32)  # The first use of a buffer logs too.
+            self._shapes = [output.get_tensor_details()["shape"] for output in self._outputs]
+            self._read()  # The first use of a buffer logs too.
         self._content = content  # The model reads from it.
-        self._count = outputs
 
-    def run(self, batch: Pixels) -> np.ndarray:
+    def run(self, batch: Pixels) -> list[np.ndarray]:
         with _DEVICE:
             self._inputs[0].write(batch)
             self._model.run_by_index(0, self._inputs, self._outputs)
-            return np.array(self._outputs[0].read(self._count, np.float32))
+            return self._read()
+
+    def _read(self) -> list[np.ndarray]:
+        return [
+            output.read(math.prod(shape), np.float32).reshape(shape)
+            for output, shape in zip(self._outputs, self._shapes, strict=True)
+        ]

@@ -35,13 +35,12 @@ class CpuSession:
         with quiet():
             self._interpreter.allocate_tensors()
         self._input = self._interpreter.get_input_details()[0]["index"]
-        self._output = self._interpreter.get_output_details()[0]["index"]
+        self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
 
-    def run(self, batch: Pixels) -> np.ndarray:
+    def run(self, batch: Pixels) -> list[np.ndarray]:
         self._interpreter.set_tensor(self._input, batch)
         self._interpreter.invoke()
-        scores: np.ndarray = self._interpreter.get_tensor(self._output)[0]
-        return scores
+        return [self._interpreter.get_tensor(index) for index in self._outputs]
 
 
 class DelegateSession(CpuSession):

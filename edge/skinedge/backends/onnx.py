@@ -40,9 +40,8 @@ class OnnxSession:
         self.backend = "onnx" if provider == "cpu" else f"onnx-{provider}"
         self._input = self._session.get_inputs()[0].name
 
-    def run(self, batch: Pixels) -> np.ndarray:
+    def run(self, batch: Pixels) -> list[np.ndarray]:
         try:
-            scores: np.ndarray = self._session.run(None, {self._input: batch})[0][0]
+            return list(self._session.run(None, {self._input: batch}))
         except Exception as error:
             raise RuntimeError(error) from error
-        return scores

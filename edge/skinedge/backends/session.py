@@ -22,14 +22,16 @@ class Session(Protocol):
 
     backend: str
 
-    def run(self, batch: Pixels) -> np.ndarray:
-        """From a (1, size, size, 3) picture to its scores, in an array that the caller may keep."""
+    def run(self, batch: Pixels) -> list[np.ndarray]:
+        """From a (1, size, size, 3) picture to the graph's outputs, in arrays that the caller may keep."""
 
 
 class Output(NamedTuple):
     scores: np.ndarray
     backend: str
     ms: float
+    extra: np.ndarray | None = None
+    """A CNN member's activation map, or the segmenter's cut-out."""
 
 
 class Sessions:
@@ -40,6 +42,7 @@ class Sessions:
         self._load = load
         self._idle = [self._new()]
         self.backend = self._idle[0].backend
+        self.bytes = graph.files["onnx" if self.backend.startswith("onnx") else "tflite"].path.stat().st_size
 
     def _new(self) -> Session:
         try:
@@ -54,16 +57,16 @@ class Sessions:
             session = self._new()
         start = time.perf_counter()
         try:
-            scores = session.run(pixels[None])
+            scores, *extra = (batch[0] for batch in session.run(pixels[None]))
         except (RuntimeError, ValueError) as error:
             raise BackendError(f"{self.graph.name} failed on {session.backend}: {error}") from error
         ms = (time.perf_counter() - start) * 1000
         self._idle.append(session)
-        if scores.shape != (self.graph.outputs,) or not np.isfinite(scores).all():
+        if scores.size != self.graph.outputs or not np.isfinite(scores).all():
             raise BackendError(
                 f"{self.graph.name} gave {scores}: expected {self.graph.outputs} finite numbers"
             )
-        return Output(scores, session.backend, ms)
+        return Output(scores, session.backend, ms, *extra[:1])
 
 
 @contextmanager

@@ -108,7 +108,7 @@ def _measure(graph: Graph) -> Trial:
     pictures = [load(lesion(seed), graph.input_size).pixels for seed in range(4)]
     try:
         content = graph.files["tflite"].read()
-        on_gpu = Sessions(graph, lambda: gpu.GpuSession(content, graph.outputs))
+        on_gpu = Sessions(graph, lambda: gpu.GpuSession(content))
         on_cpu = Sessions(graph, lambda: CpuSession(content, 1))
         pairs = [(on_gpu.run(pixels), on_cpu.run(pixels)) for pixels in pictures]
     except SkinedgeError as error:

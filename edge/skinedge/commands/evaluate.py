@@ -6,7 +6,7 @@ import click
 
 from ..classifier import Classifier
 from ..report import printable, table
-from .options import FILE, FOLDER, extra, format_option, model_options
+from .options import FILE, FOLDER, extra, format_option, running_options
 
 
 @click.command()
@@ -16,19 +16,46 @@ from .options import FILE, FOLDER, extra, format_option, model_options
 )
 @format_option("text", "json")
 @click.option("--report", metavar="FILE.html", type=click.Path(dir_okay=False, path_type=Path))
-@model_options
+@click.option(
+    "--bundle",
+    "bundles",
+    metavar="DIR",
+    multiple=True,
+    help="Several are ranked.  [default: the shipped model]",
+)
+@click.option(
+    "--cost-weight", type=click.FloatRange(0, 1), default=0.1, help="Of size and time, in a ranking."
+)
+@running_options
 def evaluate(
-    data: tuple[Path, ...], labels: Path | None, form: str, report: Path | None, **model: Any
+    data: tuple[Path, ...],
+    labels: Path | None,
+    form: str,
+    report: Path | None,
+    bundles: tuple[str, ...],
+    cost_weight: float,
+    **model: Any,
 ) -> None:
     """Measure a bundle on labelled pictures, leaving out those it was trained or tuned on."""
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter(f"expected a name that ends in .html, got {report}", param_hint="--report")
+    if report and len(bundles) > 1:
+        raise click.BadParameter(f"a report is of one bundle, got {len(bundles)}", param_hint="--report")
     with extra("export"):
         from skinedge_export import storage
-        from skinedge_export.evaluation import evaluate, tables
+        from skinedge_export.data.dataset import Findings, read_datasets
+        from skinedge_export.evaluation import evaluate, ranking, tables
 
-    classifier = Classifier(**model)
-    evaluation = evaluate.evaluate(data, labels, classifier)
+    classifier, *others = (Classifier(bundle, **model) for bundle in bundles or [None])
+    findings = Findings()
+    samples = read_datasets(data, labels, findings)
+    if others:
+        ranked = ranking.rank(samples, findings, [classifier, *others], cost_weight)
+        lines = [f"{ranked['pictures']:,} pictures that none of the bundles saw.", *ranked["findings"], ""]
+        text = "\n".join([*map(printable, lines), table(tables.ranking(ranked))])
+        click.echo(json.dumps(ranked) if form == "json" else text)
+        return
+    evaluation = evaluate.evaluate(samples, findings, classifier)
     if form == "json":
         click.echo(json.dumps(evaluation.summary))
     else:

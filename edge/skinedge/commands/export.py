@@ -33,7 +33,7 @@ def export(run: Path | None, out: Path, target: str, formats: tuple[str, ...], p
     ]
     for form in dict.fromkeys(check.format for check in checks):
         total = sum(check.bytes for check in checks if check.format == form and check.name != "ensemble")
-        rows.append(["members and gate", form, f"{total / 1e6:.2f} MB", "", ""])
+        rows.append(["all graphs", form, f"{total / 1e6:.2f} MB", "", ""])
     click.echo(table([["graph", "format", "size", "equal labels", "drift"], *rows], left=2))
     against = "the float models" + " (for the ensemble, the runner)" * (target == "phone")
     click.echo(f"Against {against}, on {checks[0].pictures}. Drift is the probability that moved.")

@@ -5,7 +5,7 @@ import click
 
 from .. import device
 from ..backends.choose import open_graph
-from ..bundle import Bundle, subset_key
+from ..bundle import Bundle
 from ..errors import BackendError
 from ..report import printable, table
 from .options import bundle_option, format_option
@@ -17,15 +17,14 @@ from .options import bundle_option, format_option
 def info(bundle: str | None, form: str) -> None:
     """Describe the bundle, and tell which backends can run it here."""
     loaded = Bundle(bundle)
-    graphs = (*loaded.members, loaded.gate)
-    for file in (*loaded.records.values(), *(file for graph in graphs for file in graph.files.values())):
+    for file in loaded.files:
         file.read()
     backends = {name: _try(loaded, name) for name in ("cpu", "gpu", "onnx")}
     if form == "json":
         here = {"device": device.name(), "versions": device.versions(), "backends": backends}
         click.echo(json.dumps({"bundle": str(loaded.folder), "manifest": loaded.manifest, **here}))
         return
-    threshold = loaded.thresholds[subset_key(member.name for member in loaded.members)]
+    threshold = loaded.voters().threshold
     facts = [
         [
             "Bundle",
@@ -42,12 +41,12 @@ def info(bundle: str | None, form: str) -> None:
     rows = [
         [
             graph.name,
-            f"weight {graph.weight:.2f}" * (graph is not loaded.gate),
+            f"weight {graph.weight:.2f}" * (graph in loaded.members),
             ", ".join(
                 f"{form} {file.path.stat().st_size / 1e6:.2f} MB" for form, file in graph.files.items()
             ),
         ]
-        for graph in graphs
+        for graph in loaded.graphs
     ]
     usable = [
         [name, "usable" if b["usable"] else "not usable", str(b["reason"])] for name, b in backends.items()

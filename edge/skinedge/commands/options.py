@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ def comma_separated(ctx: click.Context, param: click.Parameter, text: str | None
     return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
 
 
-def _pairs(ctx: click.Context, param: click.Parameter, items: tuple[str, ...]) -> dict[str, str]:
+def pairs(ctx: click.Context, param: click.Parameter, items: tuple[str, ...]) -> dict[str, str]:
     if wrong := [item for item in items if "=" not in item]:
         raise click.BadParameter(f"expected KEY=VALUE, got {wrong[0]!r}")
     return dict(item.split("=", 1) for item in items)
@@ -38,14 +39,18 @@ def _pairs(ctx: click.Context, param: click.Parameter, items: tuple[str, ...]) -
 
 def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The options that are `Classifier`'s arguments."""
+    return bundle_option(running_options(command))
+
+
+def running_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """All of those but the bundle."""
     for option in reversed([
-        bundle_option,
         click.option("--vote", type=click.Choice(RULES), help="[default: the bundle's, usually max]"),
         click.option("--members", metavar="A,B", callback=comma_separated, help="Only these vote."),
         click.option("--backend", type=click.Choice(BACKENDS), default="auto"),
         click.option("--delegate", metavar="LIB", help="A TFLite delegate library for the CNN members."),
         click.option(
-            "--delegate-option", "delegate_options", metavar="KEY=VALUE", multiple=True, callback=_pairs
+            "--delegate-option", "delegate_options", metavar="KEY=VALUE", multiple=True, callback=pairs
         ),
         click.option("--threads", type=click.IntRange(1, 256), help="[default: every core, up to 8]"),
         click.option("--gate/--no-gate", default=True, help="Refuse pictures that the model cannot judge."),
@@ -67,6 +72,7 @@ def extra(name: str) -> Iterator[None]:
     try:
         with quiet():
             yield
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
     except ModuleNotFoundError as error:
         raise SkinedgeError(
             f"this command needs the {name} extra ({error.name} is missing): "

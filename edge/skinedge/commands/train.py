@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from .options import FILE, FOLDER, comma_separated, extra, say
+from ..report import table
+from .options import FILE, FOLDER, comma_separated, extra, pairs, say
 
 
 @click.command()
@@ -23,19 +24,42 @@ from .options import FILE, FOLDER, comma_separated, extra, say
 )
 @click.option("--epochs", type=click.IntRange(1), help="[default: the recipe's]")
 @click.option(
-    "--member", "members", metavar="NAME", multiple=True, help="Train only this member, or the gate."
+    "--set",
+    "changes",
+    metavar="[NAME.]KEY=VALUE",
+    multiple=True,
+    callback=pairs,
+    help="Change a key of the recipe, everywhere or for one member.",
 )
 @click.option(
-    "--weights", metavar="DIR", type=FOLDER, help="ImageNet weights.  [default: from huggingface.co]"
+    "--folds", type=click.IntRange(2, 100), help="Cross-validate: train and measure this many runs."
 )
 @click.option(
-    "--start-from", "start", metavar="RUN", type=FOLDER, help="Networks of the same name go on from this run's."
+    "--member",
+    "members",
+    metavar="NAME",
+    multiple=True,
+    help="Train only this member, the gate or the segmenter.",
+)
+@click.option("--weights", metavar="DIR", type=FOLDER, help="ImageNet weights.  [default: downloaded]")
+@click.option(
+    "--start-from",
+    "start",
+    metavar="RUN",
+    type=FOLDER,
+    help="Networks of the same name go on from this run's.",
 )
 @click.option("--licence", metavar="TEXT", help="The model's licence, for the bundle's manifest.")
-def train(recipe: str, epochs: int | None, **options: Any) -> None:
+def train(
+    recipe: str, epochs: int | None, changes: dict[str, str], folds: int | None, **options: Any
+) -> None:
     """Train an ensemble on folders of labelled pictures. The same command goes on where it was stopped."""
     with extra("export"):
-        from skinedge_export import training
+        from skinedge_export import folding, training
         from skinedge_export.recipe import load_recipe
 
-    training.train(training.Request(recipe=load_recipe(recipe, epochs), **options), say)
+    request = training.Request(recipe=load_recipe(recipe, epochs, changes), **options)
+    if folds:
+        click.echo(table(folding.cross_validate(request, folds, say)))
+    elif training.train(request, say):
+        say(f"Done. Next: skinedge export {request.out} --out DIR")

@@ -4,6 +4,8 @@ import random
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from sklearn.model_selection import StratifiedGroupKFold
+
 from skinedge.errors import SkinedgeError
 
 from .dataset import PARTS, Findings, Sample
@@ -13,9 +15,16 @@ HELD_OUT = 0.1  # The share of each class for validation, and again for the test
 
 
 def split(
-    samples: list[Sample], table: Path | None, seed: int, findings: Findings
+    samples: list[Sample],
+    table: Path | None,
+    seed: int,
+    findings: Findings,
+    fold: tuple[int, int] | None = None,
 ) -> dict[str, list[Sample]]:
-    """Follow `table`, or else the data's own split. What neither gives is drawn by group, stratified."""
+    """Follow `table`, or else the data's own split. What neither gives is drawn by group, stratified.
+
+    With `fold`, (which, of how many), that fold is the test. A given test part then stays out of all folds.
+    """
     given = given_parts(samples, table)
     groups: dict[str, list[Sample]] = defaultdict(list)
     for sample in samples:
@@ -23,6 +32,9 @@ def split(
             findings.add(f"Left out, not in {table.name}", sample.path)
         else:
             groups[sample.group].append(sample)
+    if fold:
+        groups = {name: group for name, group in groups.items() if given.get(name) != "test"}
+        given = _fold(groups, *fold, seed)
     free = {name: group for name, group in groups.items() if name not in given}
     part_of = given | _draw(free, ["validation", "test"], seed)
     if given and "validation" not in given.values():
@@ -39,6 +51,15 @@ def split(
     for label in sorted(present["train"] - present["validation"]):
         findings.add("Classes too small to split, trained but not validated", label)
     return parts
+
+
+def _fold(groups: dict[str, list[Sample]], which: int, count: int, seed: int) -> dict[str, str]:
+    names, labels = zip(*((name, s.label) for name, group in groups.items() for s in group), strict=True)
+    for label, lesions in Counter(label for _, label in set(zip(names, labels, strict=True))).items():
+        if lesions < count:
+            raise SkinedgeError(f"{label} has {lesions} lesions or patients, too few for {count} folds")
+    folds = list(StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(names, labels, names))
+    return dict.fromkeys(groups, "train") | {names[index]: "test" for index in folds[which][1]}
 
 
 def given_parts(samples: list[Sample], table: Path | None) -> dict[str, str]:

@@ -1,63 +1,106 @@
-"""Training pictures, decoded once into a temporary file, so that memory does not grow with the data."""
+"""Pictures and masks, decoded once into temporary files, so that memory does not grow with the data."""
 
+import math
 import os
 import tempfile
 import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from tqdm import tqdm
 
 from skinedge.errors import PictureError
-from skinedge.picture import Pixels, load
+from skinedge.picture import Picture, Pixels, load
 
 from ..recipe import INPUT_SIZE
 from .dataset import Findings, Sample
 
-_SHAPE = (INPUT_SIZE, INPUT_SIZE, 3)
-_BYTES = INPUT_SIZE * INPUT_SIZE * 3
+_SQUARE = (INPUT_SIZE, INPUT_SIZE)
 
 
-class PixelStore:
-    """The pictures at `paths` that can be read. Those that cannot are added to `findings`."""
+class _Shelf:
+    """Arrays of one shape in a temporary file, by the path of their picture."""
 
-    def __init__(self, paths: list[Path], scratch: Path, findings: Findings) -> None:
+    def __init__(self, shape: tuple[int, ...], scratch: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
-        self._lock = threading.Lock()
-        self._offsets = {path: index * _BYTES for index, path in enumerate(dict.fromkeys(paths))}
-
-        def decode(path: Path) -> PictureError | None:
-            try:
-                pixels = load(path, INPUT_SIZE).pixels
-            except PictureError as error:
-                return error
-            with self._lock:
-                self._file.seek(self._offsets[path])
-                self._file.write(pixels.tobytes())
-            return None
-
-        paths = list(self._offsets)
-        pool = ThreadPoolExecutor(os.cpu_count())
-        try:
-            errors = list(tqdm(pool.map(decode, paths), "Reading pictures", len(paths), leave=False))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        for path, error in zip(paths, errors, strict=True):
-            if error:
-                findings.add("Left out, unreadable", f"{path} ({error})")
-                del self._offsets[path]
+        self._lock, self._shape = threading.Lock(), shape
+        self._offsets: dict[Path, int] = {}
 
     def __contains__(self, path: Path) -> bool:
         return path in self._offsets
 
+    def __setitem__(self, path: Path, pixels: Pixels) -> None:
+        with self._lock:
+            offset = self._file.seek(0, os.SEEK_END)
+            self._file.write(pixels.tobytes())
+            self._offsets[path] = offset
+
     def __getitem__(self, path: Path) -> Pixels:
         with self._lock:
             self._file.seek(self._offsets[path])
-            content = self._file.read(_BYTES)
-        return np.frombuffer(content, np.uint8).reshape(_SHAPE)
+            content = self._file.read(math.prod(self._shape))
+        return np.frombuffer(content, np.uint8).reshape(self._shape)
+
+
+class PixelStore(_Shelf):
+    """The samples' pictures that can be read, and their `masks`. The others go to `findings`."""
+
+    def __init__(self, samples: Sequence[Sample], scratch: Path, findings: Findings) -> None:
+        super().__init__((*_SQUARE, 3), scratch)
+        self.masks, self.scratch = _Shelf(_SQUARE, scratch), scratch
+        pool = ThreadPoolExecutor(os.cpu_count())
+        try:
+            faults = list(tqdm(pool.map(self._add, samples), "Reading pictures", len(samples), leave=False))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        for fault in filter(None, faults):
+            findings.add(*fault)
+
+    def _add(self, sample: Sample) -> tuple[str, str] | None:
+        try:
+            picture = load(sample.path, INPUT_SIZE)
+        except PictureError as error:
+            return "Left out, unreadable", f"{sample.path} ({error})"
+        self[sample.path] = picture.pixels
+        if sample.mask:
+            try:
+                mask = load_mask(sample.mask, picture)
+            except PictureError as error:
+                return "Masks left out, unreadable", f"{sample.mask} ({error})"
+            self.masks[sample.path] = mask
+        return None
+
+
+class Changed(PixelStore):
+    """Another store's pictures after `change`, which each undergoes once, when it is first asked for."""
+
+    def __init__(self, original: PixelStore, change: Callable[[Pixels], Pixels]) -> None:
+        _Shelf.__init__(self, (*_SQUARE, 3), original.scratch)
+        self.masks, self.scratch = original.masks, original.scratch
+        self._original, self._change = original, change
+
+    def __getitem__(self, path: Path) -> Pixels:
+        if path not in self:
+            self[path] = self._change(self._original[path])
+        return super().__getitem__(path)
+
+
+def load_mask(path: Path, picture: Picture) -> Pixels:
+    """From 0 to 255 on the lesion, framed as `picture` is."""
+    try:
+        with Image.open(path) as file:
+            grey = file.convert("L")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise PictureError(str(error)) from error
+    half = np.asarray(grey).max() / 2  # Masks come as 0 and 255, and as 0 and 1.
+    mask = grey.point(lambda level: 255 * (level > half))
+    side = len(picture.pixels)
+    return np.asarray(mask.resize((side, side), Image.Resampling.BOX, picture.area(mask.size)))
 
 
 @dataclass(frozen=True)
@@ -73,6 +116,14 @@ class Part:
 
     def __getitem__(self, index: int) -> Pixels:
         return self.store[self.samples[index].path]
+
+    def masked(self) -> "Part":
+        """Those that have a mask."""
+        kept = [index for index, sample in enumerate(self.samples) if sample.path in self.store.masks]
+        return Part([self.samples[index] for index in kept], self.labels[kept], self.store)
+
+    def mask(self, index: int) -> Pixels:
+        return self.store.masks[self.samples[index].path]
 
     def chances(self, balance: float) -> NDArray[np.float64]:
         """How often to draw each picture: rare classes more, much-photographed lesions less."""

@@ -1,22 +1,21 @@
 """`skinedge evaluate`: classify labelled pictures that the model never saw, and sum up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from skinedge import Classifier, Result
-from skinedge.bundle import subset_key
-from skinedge.errors import SkinedgeError
+from skinedge.errors import PictureError, SkinedgeError
+from skinedge.picture import load
 from skinedge.vote import RULES, vote
 
 from ..data import seen
-from ..data.dataset import Findings, Sample, read_datasets
-from ..data.diagnoses import KNOWN, code_of, is_malignant
+from ..data.dataset import Findings, Sample
+from ..data.diagnoses import COARSE, KNOWN, code_of, is_malignant
+from ..data.store import load_mask
 from . import metrics
 
 SUBGROUPS = ("sex", "age", "site", "skin_type", "confirmed_by")
@@ -34,11 +33,15 @@ class Evaluation:
     sick: np.ndarray
 
 
-def evaluate(folders: Sequence[Path], labels: Path | None, classifier: Classifier) -> Evaluation:
-    bundle, findings = classifier.bundle, Findings()
+def evaluate(samples: list[Sample], findings: Findings, classifier: Classifier) -> Evaluation:
+    bundle = classifier.bundle
     codes = [code_of(label) for label in bundle.classes]
     malignant = [label in bundle.malignant for label in bundle.classes]
-    samples = read_datasets(folders, labels, findings)
+    if set(codes) == set(COARSE):
+        samples = [
+            replace(s, label=COARSE[is_malignant(s.label)]) if code_of(s.label) in KNOWN else s
+            for s in samples
+        ]
     unseen = seen.unseen(samples, bundle, findings)
     comparable = []
     for sample in unseen:
@@ -76,7 +79,6 @@ def evaluate(folders: Sequence[Path], labels: Path | None, classifier: Classifie
             "classes": bundle.classes,
             "vote": classifier.vote,
             "in_training": len(samples) - len(unseen),
-            "findings": list(findings.lines()),
             "refused": metrics.estimate(metrics.share(counts, ~ok, np.ones_like(ok))),
             "refused_malignant": metrics.estimate(metrics.share(counts, ~ok, sick)),
             "refusals": dict(Counter(result.reason for _, result in read if result.reason)),
@@ -92,7 +94,30 @@ def evaluate(folders: Sequence[Path], labels: Path | None, classifier: Classifie
     if ok.any():
         evaluation.summary.update(_scores(evaluation, classifier, counts[:, ok]))
     evaluation.summary["subgroups"] = _subgroups(read, truth, sick, counts, bundle.classes)
+    evaluation.summary["dice"] = _dice([sample for sample, _ in read], counts, classifier, findings)
+    evaluation.summary["findings"] = list(findings.lines())
     return evaluation
+
+
+def _dice(
+    samples: list[Sample], counts: np.ndarray, classifier: Classifier, findings: Findings
+) -> dict[str, Any] | None:
+    """The segmenter's mean Dice, on every picture that has a mask, refused or not."""
+    if not (any(sample.mask for sample in samples) and classifier.segmenter):
+        return None
+    scores = np.full(len(samples), np.nan)
+    for index, sample in enumerate(tqdm(samples, "Outlining", leave=False)):
+        if sample.mask:
+            try:
+                picture = load(sample.path, classifier.bundle.input_size)
+                mask = load_mask(sample.mask, picture) > 127
+            except PictureError as error:
+                findings.add("Masks left out, unreadable", f"{sample.mask} ({error})")
+            else:
+                scores[index] = metrics.dice(classifier.segmenter.run(picture.pixels).scores > 0.5, mask)
+    known = np.isfinite(scores)
+    mean = metrics.ratio(counts @ np.nan_to_num(scores), counts @ known)
+    return {"pictures": int(known.sum()), **metrics.estimate(mean)}
 
 
 def _scores(evaluation: Evaluation, classifier: Classifier, counts: np.ndarray) -> dict[str, Any]:
@@ -101,12 +126,10 @@ def _scores(evaluation: Evaluation, classifier: Classifier, counts: np.ndarray) 
     probabilities = np.array(
         [[list(m.probabilities.values()) for m in r.members] for r in results], np.float32
     )
-    malignant, known = np.isin(bundle.classes, bundle.malignant), evaluation.truth >= 0
+    known = evaluation.truth >= 0
 
     def scored(chosen: list[int], rule: str) -> dict[str, Any]:
-        weights = np.array([members[index].weight for index in chosen])
-        threshold = bundle.thresholds[subset_key(members[index].name for index in chosen)]
-        decision = vote(probabilities[:, chosen], weights, malignant, threshold, rule)
+        decision = vote(probabilities[:, chosen], bundle.voters([members[index] for index in chosen]), rule)
         labels, pool = decision.scores.argmax(axis=1)[known], decision.probabilities[known]
         return {
             **metrics.classification(counts[:, known], evaluation.truth[known], labels, pool, bundle.classes),

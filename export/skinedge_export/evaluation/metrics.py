@@ -44,6 +44,12 @@ def share(counts: np.ndarray, hits: np.ndarray, among: np.ndarray) -> np.ndarray
     return ratio(counts @ (hits & among), counts @ among)
 
 
+def dice(one: np.ndarray, other: np.ndarray) -> float:
+    """Of two boolean masks. Two empty ones agree."""
+    both = int(one.sum() + other.sum())
+    return 2 * int((one & other).sum()) / both if both else 1.0
+
+
 def auc(counts: np.ndarray, scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """The chance that a positive outscores a negative. A tie counts half."""
     order = np.flatnonzero(~positive)[np.argsort(scores[~positive])]

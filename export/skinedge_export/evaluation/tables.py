@@ -17,10 +17,11 @@ _BY_SUBGROUP = (
     "referral_sensitivity",
     "referral_specificity",
 )
+HEADLINE = ("balanced_accuracy", "accuracy", "malignancy_auc", "referral_sensitivity", "referral_specificity")
 Table = tuple[str, list[list[str]]]
 
 
-def _heading(key: str) -> str:
+def heading(key: str) -> str:
     return _WORDS.get(key, key.replace("_", " "))
 
 
@@ -36,6 +37,10 @@ def introduction(summary: dict[str, Any]) -> list[str]:
         "of the malignant. The measures are of the other pictures.",
         *(f"Refused ({count:,}): {reason}" for reason, count in summary["refusals"].items()),
         f"A whole picture took {summary['latency_ms']['median']} ms (median), with all threads busy.",
+        *(
+            f"Outlines: mean Dice {_cell(dice)}, on {dice['pictures']:,} pictures with a mask."
+            for dice in filter(None, [summary["dice"]])
+        ),
         *summary["findings"],
     ]
 
@@ -44,7 +49,7 @@ def tables(summary: dict[str, Any]) -> Iterator[Table]:
     if not summary["votes"]:
         return
     for title, columns in (("Vote rules", summary["votes"]), ("Members", summary["members"])):
-        rows = [[_heading(key), *(_cell(column[key]) for column in columns.values())] for key in _MEASURES]
+        rows = [[heading(key), *(_cell(column[key]) for column in columns.values())] for key in _MEASURES]
         times = [
             "inference, median ms",
             *(str(column["latency_ms"]["median"]) for column in columns.values()),
@@ -55,11 +60,26 @@ def tables(summary: dict[str, Any]) -> Iterator[Table]:
         [label, f"{sum(counts):,}", *map(_cell, measures.values())]
         for (label, measures), counts in zip(chosen["classes"].items(), chosen["confusion"], strict=True)
     ]
-    headings = map(_heading, chosen["classes"][summary["classes"][0]])
-    yield f"Classes, {summary['vote']} vote", [["", "pictures", *headings], *rows]
+    titles = map(heading, chosen["classes"][summary["classes"][0]])
+    yield f"Classes, {summary['vote']} vote", [["", "pictures", *titles], *rows]
     for field, groups in summary["subgroups"].items():
         rows = [
             [name, f"{group['pictures']:,}", *(_cell(group[key]) for key in _BY_SUBGROUP)]
             for name, group in groups.items()
         ]
-        yield f"By {_heading(field)}", [["", "pictures", *map(_heading, _BY_SUBGROUP)], *rows]
+        yield f"By {heading(field)}", [["", "pictures", *map(heading, _BY_SUBGROUP)], *rows]
+
+
+def ranking(ranked: dict[str, Any]) -> list[list[str]]:
+    rows = [["", "score", "quality", "economy", "MB", "ms", "refused", *map(heading, HEADLINE[:3])]]
+    for entry in ranked["ranking"]:
+        summary = entry["evaluation"]
+        chosen = summary["votes"].get(summary["vote"])
+        rows.append([
+            entry["bundle"],
+            *(f"{entry[key]:.3f}" for key in ("score", "quality", "economy")),
+            *(f"{entry[key]:.1f}" for key in ("megabytes", "ms")),
+            f"{summary['refused']['value']:.3f}",
+            *(_cell(chosen[key]) if chosen else "-" for key in HEADLINE[:3]),
+        ])  # fmt: skip
+    return rows

@@ -13,18 +13,17 @@ import msgspec
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
-from PIL import Image
 from sklearn.decomposition import PCA
 
-from skinedge.picture import Pixels, load
+from skinedge.picture import Pixels
 
 from ..data import augment, spoil
 from ..data.store import Part
 from ..recipe import INPUT_SIZE, Gate
 from ..storage import Record
 from . import cnn
-from .job import Job
-from .network import traced
+from .batching import traced
+from .job import Graph, Job
 
 REFUSALS = {  # Where several hold, the first is told.
     "dark": "too dark: add light and take it again",
@@ -77,19 +76,16 @@ class Lessons(Part):
 
     def _bare(self, rng: np.random.Generator) -> Pixels:
         for index in rng.integers(len(self.samples), size=30):
-            if (sample := self.samples[index]).mask:
-                with Image.open(sample.mask) as mask:
-                    left, top, right, bottom = load(sample.path, INPUT_SIZE).box
-                    box = (left * mask.width, top * mask.height, right * mask.width, bottom * mask.height)
-                    lesion = np.asarray(mask.convert("L").resize((INPUT_SIZE,) * 2, box=box)) > 0
-                if (skin := spoil.bare(self.store[sample.path], lesion, rng)) is not None:
+            if (path := self.samples[index].path) in self.store.masks:
+                skin = spoil.bare(self.store[path], self.store.masks[path] > 0, rng)
+                if skin is not None:
                     return skin
-        return np.full((INPUT_SIZE, INPUT_SIZE, 3), self.store[sample.path][0].mean(axis=0), np.uint8)
+        return np.full((INPUT_SIZE, INPUT_SIZE, 3), self.store[path][0].mean(axis=0), np.uint8)
 
 
 def train(settings: Gate, job: Job) -> Record:
     available = {
-        "bare": any(sample.mask for sample in job.train.samples),
+        "bare": len(job.train.masked()),
         "clinical": job.negatives.get("clinical"),
     }
     kinds = [kind for kind in SHARES if available.get(kind, True)]
@@ -170,7 +166,7 @@ def _scores(features: tf.Tensor, arrays: dict[str, np.ndarray]) -> tuple[tf.Tens
     return faults, tf.math.log(tf.maximum(distance, 1e-9))
 
 
-def graph(settings: Gate, record: Record, int8: bool) -> Callable[[tf.Tensor], tf.Tensor]:
+def graph(settings: Gate, record: Record, int8: bool) -> Graph:
     """Scores for acceptance and for each of `REFUSALS`. The top one is the verdict."""
     embed, arrays = cnn.embedding(settings, record, int8), record.arrays
     faults: Sequence[str] = record.facts["kinds"][1:]
@@ -181,7 +177,7 @@ def graph(settings: Gate, record: Record, int8: bool) -> Callable[[tf.Tensor], t
     def above(values: tf.Tensor, limits: tf.Tensor | np.ndarray) -> tf.Tensor:
         return tf.cast(values >= limits, tf.float32)
 
-    def verdict(picture: tf.Tensor) -> tf.Tensor:
+    def verdict(picture: tf.Tensor) -> dict[str, tf.Tensor]:
         odds, distance = _scores(embed(picture), arrays)
         faulty = tf.reduce_max(above(odds, arrays["limits"][:-1]), axis=1, keepdims=True)
         found = (faulty * above(odds, tf.reduce_max(odds, axis=1, keepdims=True))) @ places
@@ -189,6 +185,6 @@ def graph(settings: Gate, record: Record, int8: bool) -> Callable[[tf.Tensor], t
         found += above(_exposure(picture), arrays["exposure_limits"]) @ np.eye(
             3, len(REFUSALS), dtype=np.float32
         )
-        return tf.concat([np.full((1, 1), 0.5, np.float32), tf.minimum(found, 1) * ranks], axis=1)
+        return {"scores": tf.concat([np.full((1, 1), 0.5, np.float32), tf.minimum(found, 1) * ranks], axis=1)}
 
     return verdict

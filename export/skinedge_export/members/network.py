@@ -1,59 +1,63 @@
-"""A backbone with a linear head, and its weights as a run stores them."""
-
-from collections.abc import Callable, Iterator
+"""A backbone with a head that classifies."""
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from skinedge.picture import Pixels
-
-from ..data.store import Part
-from ..recipe import INPUT_SIZE
-from .backbones import Backbone
+from ..recipe import Cnn
+from . import backbones
+from .finetune import Trainee
 
 DROPOUT = 0.2
 
 
-class Network(keras.layers.Layer):
-    """From (N, side, side, 3) values of 0 to 255, to (N, classes) logits under equal class priors."""
+class Neck(keras.layers.Layer):
+    """From a backbone's last map to what the last layer reads. By default it only pools."""
 
-    def __init__(self, architecture: str, classes: int) -> None:
+    def __init__(self, settings: Cnn, width: int) -> None:
         super().__init__()
-        self.backbone = Backbone(architecture)
+        filters = [settings.head_filters] * bool(settings.head_filters)
+        self.convolutions = [keras.layers.Conv2D(n, 3, padding="same", activation="relu") for n in filters]
+        self.dense = [keras.layers.Dense(units, "relu") for units in settings.head_units]
+        self.pool = tf.reduce_mean if settings.pooling == "mean" else tf.reduce_max
+        for layer, outputs in zip(
+            [*self.convolutions, *self.dense], [*filters, *settings.head_units], strict=True
+        ):
+            layer.build((None, None, None, width) if layer in self.convolutions else (None, width))
+            width = outputs
+        self.width, self.built = width, True
+
+    def call(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """For the whole picture, (N, width); and for each place of the map alone, (N x places, width)."""
+        for convolution in self.convolutions:
+            x = convolution(x)
+        whole, places = self.pool(x, axis=(1, 2)), tf.reshape(x, (-1, x.shape[3]))
+        for dense in self.dense:
+            whole, places = dense(whole), dense(places)
+        return whole, places
+
+
+class Network(Trainee):
+    """Its (N, classes) logits are under equal class priors."""
+
+    def __init__(self, settings: Cnn, classes: int) -> None:
+        super().__init__()
+        self.backbones = [backbones.build(settings.backbone, settings.sizes[-1])]
+        self.neck = Neck(settings, self.backbones[0].widths[-1])
         self.dropout = keras.layers.Dropout(DROPOUT)
         self.head = keras.layers.Dense(classes, kernel_initializer="zeros", name="head")
-        self.head.build((None, self.backbone.channels))
+        self.head.build((None, self.neck.width))
         self.built = True
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.head(self.dropout(self.embed(x, training), training=training))
 
     def embed(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return tf.reduce_mean(self.backbone(x, training=training), axis=(1, 2))
+        return self.neck(self.backbones[0](x, training=training)[-1])[0]
 
     def named_weights(self) -> dict[str, keras.Variable]:
-        return self.backbone.named_weights() | {"head.weight": self.head.kernel, "head.bias": self.head.bias}
-
-    def stored(self) -> dict[str, np.ndarray]:
-        """Kernels in float16, which halves the size. The normalisation's vectors need float32's range."""
         return {
-            name: weight.numpy().astype(np.float16 if weight.ndim > 1 else np.float32)
-            for name, weight in self.named_weights().items()
+            **self.backbones[0].named_weights(),
+            **{f"neck.{index}": weight for index, weight in enumerate(self.neck.weights)},
+            "head.weight": self.head.kernel,
+            "head.bias": self.head.bias,
         }
-
-    def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        for name, weight in self.named_weights().items():
-            if name in arrays or not name.startswith("head."):
-                weight.assign(arrays[name].astype(np.float32))
-
-
-def batches(pictures: Part | list[Pixels], size: int = 16) -> Iterator[Pixels]:
-    for start in range(0, len(pictures), size):
-        yield np.stack([pictures[index] for index in range(start, min(start + size, len(pictures)))])
-
-
-def traced(function: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[Pixels], tf.Tensor]:
-    """`function` as one graph for batches of pictures of any length."""
-    signature = [tf.TensorSpec((None, INPUT_SIZE, INPUT_SIZE, 3), tf.uint8)]
-    return tf.function(function, input_signature=signature, autograph=False)

@@ -1,10 +1,9 @@
 """The runner's gate and vote as the last part of a graph."""
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from skinedge.bundle import Bundle, subset_key
+from skinedge.bundle import Bundle
 from skinedge.vote import vote
 
 OUTPUTS = {
@@ -15,21 +14,14 @@ OUTPUTS = {
 }
 
 
-def decide(bundle: Bundle, members: tf.Tensor, gate: tf.Tensor) -> tuple[tf.Tensor, ...]:
+def decide(bundle: Bundle, members: tf.Tensor, gate: tf.Tensor) -> dict[str, tf.Tensor]:
     """`OUTPUTS`, from (1, M, C) probabilities and the gate's scores."""
-    decision = vote(
-        members,
-        np.array([member.weight for member in bundle.members]),
-        np.isin(bundle.classes, bundle.malignant),
-        bundle.thresholds[subset_key(member.name for member in bundle.members)],
-        bundle.vote,
-        keras.ops,
-    )
+    decision = vote(members, bundle.voters(), bundle.vote, keras.ops)
     refused = tf.cast(tf.reduce_max(gate, axis=1, keepdims=True) > gate[:, :1], tf.float32)
     usable = 1 - refused
-    return (
-        tf.concat([decision.scores * usable, refused], axis=1),
-        decision.probabilities * usable,
-        decision.malignancy[:, None] * usable - refused,
-        tf.maximum(tf.cast(decision.refer[:, None], tf.float32), refused),
-    )
+    return {
+        "decision": tf.concat([decision.scores * usable, refused], axis=1),
+        "probabilities": decision.probabilities * usable,
+        "malignancy": decision.malignancy[:, None] * usable - refused,
+        "refer": tf.maximum(tf.cast(decision.refer[:, None], tf.float32), refused),
+    }

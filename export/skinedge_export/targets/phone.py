@@ -17,28 +17,39 @@ from skinedge.drawn import lesion
 from skinedge.picture import Pixels, load
 
 from .. import convert
+from ..members.job import Graph
+from ..verify import BACKENDS, Verifier
 from . import metadata
 from .decision import OUTPUTS, decide
+from .runner import formats
+
+__all__ = ["agreement", "files", "formats", "loaded"]
 
 Outputs = dict[str, np.ndarray]
 
 
-def files(bundle: Bundle, graphs: dict[str, Callable[[tf.Tensor], tf.Tensor]]) -> dict[str, bytes]:
-    def ensemble(picture: tf.Tensor) -> tuple[tf.Tensor, ...]:
+def files(
+    bundle: Bundle, graphs: dict[str, Graph], records: dict[str, bytes], verifier: Verifier
+) -> dict[str, bytes]:
+    def ensemble(picture: tf.Tensor) -> dict[str, tf.Tensor]:
+        cut = graphs["segmenter"](picture)["cut_out"] if any(m.segmented for m in bundle.members) else None
+        scores = [graphs[m.name](cut if m.segmented else picture)["scores"] for m in bundle.members]
         # A sum of products, because the converter would round a stack of softmaxes to int8.
         rows = np.eye(len(bundle.members), dtype=np.float32)[:, None, :, None]
-        members = sum(row * graphs[m.name](picture) for row, m in zip(rows, bundle.members, strict=True))
-        return decide(bundle, members, graphs["gate"](picture))
+        members = sum(row * member for row, member in zip(rows, scores, strict=True))
+        return decide(bundle, members, graphs["gate"](picture)["scores"])
 
-    tflite = convert.edited(
-        convert.to_tflite(ensemble, bundle.precision), list(OUTPUTS), metadata.describe(bundle)
-    )
+    tflite = convert.to_tflite(ensemble, bundle.precision, metadata=metadata.describe(bundle))
     labels = metadata.label_files(bundle)
-    written = {"labels.txt": labels["labels.txt"].encode()}
+    written = records | {"labels.txt": labels["labels.txt"].encode()}
     if "tflite" in bundle.gate.files:
         written["ensemble.tflite"] = metadata.with_files(tflite, labels)
     if "onnx" in bundle.gate.files:
         written["ensemble.onnx"] = convert.to_onnx(tflite, bundle.precision)
+    for form in bundle.gate.files:
+        content = written[f"ensemble.{form}"]
+        equal, drift = agreement(bundle, content, form, verifier.pictures)
+        verifier.add("ensemble", form, len(content), equal, drift, "the runner")
 
     run, expected = loaded(tflite, "tflite"), {}
     drawn = [load(lesion(seed), bundle.input_size).pixels for seed in range(3)]
@@ -76,7 +87,7 @@ def loaded(content: bytes, form: str) -> Callable[[Pixels], Outputs]:
 
 def agreement(bundle: Bundle, content: bytes, form: str, pictures: list[Pixels]) -> tuple[float, float]:
     """The share of pictures with the runner's label and referral, and the mean probability that moved."""
-    results = list(Classifier(bundle.folder, "onnx" if form == "onnx" else "cpu").classify_many(pictures))
+    results = list(Classifier(bundle.folder, BACKENDS[form]).classify_many(pictures))
     equal, moved = [], []
     for result, outputs in zip(results, map(loaded(content, form), pictures), strict=True):
         label = [*bundle.classes, None][outputs["decision"].argmax()]

@@ -7,12 +7,13 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
 from PIL import Image
 
-from skinedge.bundle import Bundle, subset_key
+from skinedge.bundle import Bundle
 from skinedge.device import cache_folder
 from skinedge.drawn import lesion
 from skinedge.errors import SkinedgeError
@@ -20,8 +21,10 @@ from skinedge.picture import BLACK, MAX_BYTES, MIN_SIDE
 from skinedge.report import NOT_A_DIAGNOSIS
 
 from .. import convert
+from ..members.job import Graph
 from ..storage import write
-from .decision import OUTPUTS, decide
+from ..verify import Verifier
+from .decision import decide
 
 PACKAGE, VERSION = "onnxruntime-web", "1.31.1"
 SHA256 = "bdccdb9fbb9ab537247c0c734e9b1d2b1b338b4f2a09faa58f0dc1cfa27c312c"
@@ -56,7 +59,15 @@ def _fetched(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def files(bundle: Bundle) -> dict[str, bytes]:
+def formats(asked: Sequence[str]) -> Sequence[str]:
+    runtime()  # Fail before the conversions, if it cannot be had.
+    return ["onnx"]
+
+
+def files(
+    bundle: Bundle, graphs: dict[str, Graph], records: dict[str, bytes], verifier: Verifier
+) -> dict[str, bytes]:
+    """Without `records`: the app is made to be published, so it tells nothing of the training pictures."""
     written = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("page").iterdir())}
     with tarfile.open(fileobj=io.BytesIO(runtime())) as package:
         for name, source in RUNTIME.items():
@@ -71,13 +82,15 @@ def files(bundle: Bundle) -> dict[str, bytes]:
         picture = io.BytesIO()
         image.save(picture, Image.registered_extensions()[Path(name).suffix], quality=92)
         written[name] = picture.getvalue()
-    graphs = (*bundle.members, bundle.gate)
     written["model.json"] = json.dumps({
         "classes": bundle.classes,
         "names": bundle.names,
-        "graphs": [{"name": g.name, "kind": g.kind, "sha256": g.files["onnx"].sha256} for g in graphs],
+        "graphs": [
+            {"name": g.name, "kind": g.kind, "segmented": g.segmented, "sha256": g.files["onnx"].sha256}
+            for g in bundle.graphs
+        ],
         "refusals": bundle.refusals,
-        "threshold": bundle.thresholds[subset_key(member.name for member in bundle.members)],
+        "threshold": bundle.voters().threshold,
         "licence": bundle.licence,
         "warning": NOT_A_DIAGNOSIS,
         "size": bundle.input_size,
@@ -90,7 +103,7 @@ def files(bundle: Bundle) -> dict[str, bytes]:
     cached = [
         "./",
         *(name for name in written if name != "worker.js"),
-        *(g.files["onnx"].path.name for g in graphs),
+        *(g.files["onnx"].path.name for g in bundle.graphs),
     ]
     head = f"const VERSION = {json.dumps(version)};\nconst FILES = {json.dumps(cached)};\n"
     return written | {"worker.js": head.encode() + written["worker.js"]}
@@ -103,4 +116,4 @@ def _vote(bundle: Bundle) -> bytes:
         tf.TensorSpec((1, bundle.gate.outputs), name="gate"),
     ]
     tflite = convert.to_tflite(lambda members, gate: decide(bundle, members, gate), "float32", inputs)
-    return convert.to_onnx(convert.edited(tflite, list(OUTPUTS)), "float32")
+    return convert.to_onnx(tflite, "float32")

@@ -22,19 +22,35 @@ function bar(share) {
   return span;
 }
 
-function show({ lead = "", headline, detail, referral = "", refer = false, label = "", image }) {
+// A line just inside the edge of the pixels that are likely the lesion's.
+function outline(lesion, side) {
+  const line = new ImageData(side, side), steps = [[2, 0], [-2, 0], [0, 2], [0, -2], [1, 1], [1, -1], [-1, 1], [-1, -1]];
+  const outside = (x, y) => x >= 0 && x < side && y >= 0 && y < side && lesion[y * side + x] <= 0.5;
+  lesion.forEach((share, i) => {
+    const x = i % side, y = Math.floor(i / side);
+    if (share > 0.5 && steps.some(([dx, dy]) => outside(x + dx, y + dy))) line.data.set([0, 229, 200, 255], 4 * i);
+  });
+  return line;
+}
+
+function paint(id, image) {
+  $(id).hidden = !image;
+  if (image) Object.assign($(id), { width: image.width, height: image.height }).getContext("2d").putImageData(image, 0, 0);
+}
+
+function show({ lead = "", headline, detail, referral = "", refer = false, label = "", image, lesion }) {
   for (const [id, text] of Object.entries({ lead, headline, detail, referral })) $(id).textContent = text;
   $("referral").classList.toggle("refer", refer);
   $("answer").dataset.label = label;
   $("numbers").hidden = !label;
-  $("view").hidden = !image;
-  if (image) Object.assign($("view"), { width: image.width, height: image.height }).getContext("2d").putImageData(image, 0, 0);
+  paint("view", image);
+  paint("outline", lesion && outline(lesion, image.width));
   $("answer").hidden = false;
   $("headline").focus();
 }
 
 function showAnswer(result, { classes, names, threshold }, image, ms) {
-  const { label, members, refer, probabilities } = result;
+  const { label, members, refer, probabilities, lesion } = result;
   const ranked = classes.map((name, index) => [names[name], probabilities[index]]).sort((a, b) => b[1] - a[1]);
   fill("probabilities", ranked.map(([name, share]) => [name, bar(share), percent(share)]));
   fill("members", [...members.map((m) => [m.name.replaceAll("_", " "), m.label, m.ms.toFixed(0)]), ["whole picture", "", ms.toFixed(0)]]);
@@ -45,7 +61,7 @@ function showAnswer(result, { classes, names, threshold }, image, ms) {
     headline: names[label],
     detail: `${members.filter((member) => member.label === label).length} of ${members.length} votes for ${label}.${disagree}`,
     referral: refer ? `Refer to a clinician. ${score}` : `Below the referral threshold, which does not rule out cancer. ${score}`,
-    refer, label, image,
+    refer, label, image, lesion,
   });
 }
 

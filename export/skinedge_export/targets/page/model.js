@@ -12,9 +12,9 @@ export const top = (scores) => scores.indexOf(Math.max(...scores));
 
 async function run(session, picture) {
   const start = performance.now();
-  const [{ data }] = Object.values(await session.run({ picture }));
+  const { scores: { data }, cut_out: cutOut } = await session.run({ picture });
   if (!data.every(Number.isFinite)) throw new Error("the model gave no numbers");
-  return { scores: [...data], ms: performance.now() - start };
+  return { scores: [...data], cutOut, ms: performance.now() - start };
 }
 
 async function timed(session, picture, runs) {
@@ -54,26 +54,31 @@ export async function loadModel() {
   const tensor = ({ rgb }) => new ort.Tensor("uint8", rgb, [1, facts.size, facts.size, 3]);
   const drawn = tensor(await load(await (await fetch("drawn.jpg")).blob(), facts));
   const graphs = [];
-  for (const graph of facts.graphs) graphs.push({ name: graph.name, ...(await fastest(graph, drawn)) });
+  for (const graph of facts.graphs) graphs.push({ ...graph, ...(await fastest(graph, drawn)) });
+  const [gate, segmenter] = ["gate", "segmenter"].map((kind) => graphs.find((graph) => graph.kind === kind));
   const vote = await open("vote", "wasm");
 
   async function classify(picture) {
     if (picture.shortSide < facts.minSide) {
       return { reason: `too small: its short side has ${picture.shortSide} pixels, and needs ${facts.minSide} or more` };
     }
-    const gate = await run(graphs.at(-1).session, tensor(picture));
-    if (top(gate.scores)) return { reason: facts.refusals[top(gate.scores) - 1] };
+    const verdict = (await run(gate.session, tensor(picture))).scores;
+    if (top(verdict)) return { reason: facts.refusals[top(verdict) - 1] };
+    const outline = segmenter && (await run(segmenter.session, tensor(picture)));
     const members = [];
-    for (const { name, session } of graphs.slice(0, -1)) members.push({ name, ...(await run(session, tensor(picture))) });
+    for (const { name, session, segmented } of graphs.filter((graph) => graph !== gate && graph !== segmenter)) {
+      members.push({ name, ...(await run(session, segmented ? outline.cutOut : tensor(picture))) });
+    }
     const outputs = await vote.run({
       members: new ort.Tensor("float32", members.flatMap((m) => m.scores), [1, members.length, facts.classes.length]),
-      gate: new ort.Tensor("float32", gate.scores, [1, gate.scores.length]),
+      gate: new ort.Tensor("float32", verdict, [1, verdict.length]),
     });
     return {
       label: facts.classes[top(outputs.decision.data)],
       probabilities: [...outputs.probabilities.data],
       malignancy: outputs.malignancy.data[0],
       refer: outputs.refer.data[0] > 0.5,
+      lesion: outline?.scores,
       members: members.map(({ name, scores, ms }) => ({ name, label: facts.classes[top(scores)], ms })),
     };
   }

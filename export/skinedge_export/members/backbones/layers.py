@@ -1,14 +1,15 @@
 """The layers of the mobile backbones."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-EPSILON = 1e-5  # timm's; Keras's default is 1e-3.
-MOMENTUM = 0.95
+from .base import EPSILON, MOMENTUM
+
 KERNEL_SIZE = 0.04  # Root mean square.
 
 
@@ -125,3 +126,15 @@ class ConvUnit(keras.layers.Layer):
         self.mean.assign(MOMENTUM * self.mean + (1 - MOMENTUM) * mean)
         self.variance.assign(MOMENTUM * self.variance + (1 - MOMENTUM) * variance)
         return self.activate(x)
+
+
+@dataclass(frozen=True)
+class Block:
+    units: list[ConvUnit]
+    residual: bool = False
+
+
+def level_ends(blocks: list[Block]) -> list[int]:
+    """The index of the last block before each halving of the side, and of the last of all."""
+    halving = [index for index, block in enumerate(blocks) if any(u.strides[1] > 1 for u in block.units)]
+    return [index - 1 for index in halving[1:]] + [len(blocks) - 1]

@@ -1,27 +1,18 @@
 """The mobile networks, and their ImageNet weights as timm publishes them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import keras
-import numpy as np
 import tensorflow as tf
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
 
-from skinedge.errors import SkinedgeError
+from skinedge.picture import Pixels
 
-from .layers import ConvUnit
-
-MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
-DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
-
-
-@dataclass(frozen=True)
-class Block:
-    units: list[ConvUnit]
-    residual: bool = False
+from ...storage import Arrays
+from . import hub, quantize
+from .base import DEVIATION, MEAN, Backbone
+from .layers import Block, ConvUnit, level_ends
 
 
 def _inverted_residuals(stages: list[tuple[int, int, int, int]]) -> Iterator[Block]:
@@ -84,42 +75,53 @@ class Architecture:
     blocks: Callable[[], Iterator[Block]]
 
 
-BACKBONES = {
+ARCHITECTURES = {
     "mobilenetv2": Architecture(
-        "timm/mobilenetv2_100.ra_in1k",
+        "mobilenetv2_100.ra_in1k",
         lambda: _inverted_residuals(
             [(2, 3, 2, 24), (3, 3, 2, 32), (4, 3, 2, 64), (3, 3, 1, 96), (3, 3, 2, 160), (1, 3, 1, 320)]
         ),
     ),
     "efficientnet_lite0": Architecture(
-        "timm/efficientnet_lite0.ra_in1k",
+        "efficientnet_lite0.ra_in1k",
         lambda: _inverted_residuals(
             [(2, 3, 2, 24), (2, 5, 2, 40), (3, 3, 2, 80), (3, 5, 1, 112), (4, 5, 2, 192), (1, 3, 1, 320)]
         ),
     ),
-    "mobilenetv4_small": Architecture("timm/mobilenetv4_conv_small.e2400_r224_in1k", _mobilenetv4_small),
+    "mobilenetv4_small": Architecture("mobilenetv4_conv_small.e2400_r224_in1k", _mobilenetv4_small),
 }
 
 
-class Backbone(keras.layers.Layer):
-    """From (N, side, side, 3) values of 0 to 255, to (N, side / 32, side / 32, channels) features."""
-
-    def __init__(self, architecture: str) -> None:
+class Mobile(Backbone):
+    def __init__(self, architecture: str, levels: int) -> None:
         super().__init__()
-        self.hub_name = BACKBONES[architecture].hub_name
-        self.blocks = list(BACKBONES[architecture].blocks())
+        self.hub_name = ARCHITECTURES[architecture].hub_name
+        blocks = list(ARCHITECTURES[architecture].blocks())
+        self.ends = level_ends(blocks)[:levels]
+        self.blocks = blocks[: self.ends[-1] + 1]
         self.units = [unit for block in self.blocks for unit in block.units]
-        self.channels = self.units[-1].channels
+        self.widths = [blocks[end].units[-1].channels for end in self.ends]
         self.built = True
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        x = (x - MEAN) / DEVIATION
+    def call(self, x: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
+        x, maps = (x - MEAN) / DEVIATION, []
         for block in self.blocks:
             start = x
             for unit in block.units:
                 x = unit(x, training=training)
             x = x + start if block.residual else x
-        return x
+            maps.append(x)
+        return [maps[end] for end in self.ends]
+
+    def measure(self, batches: Iterable[Pixels], size: int) -> Arrays:
+        return quantize.measure(self.blocks, batches, size)
+
+    def constant(self, pixels: tf.Tensor, size: int, measured: Arrays | None) -> list[tf.Tensor]:
+        maps = quantize.maps(self.blocks, pixels, size, measured)
+        return [maps[end] for end in self.ends]
+
+    def statistics(self) -> list[keras.Variable]:
+        return [variable for unit in self.units if unit.trainable for variable in (unit.mean, unit.variance)]
 
     def named_weights(self) -> dict[str, keras.Variable]:
         return {name: weight for unit in self.units for name, weight in unit.named_weights().items()}
@@ -136,9 +138,7 @@ class Backbone(keras.layers.Layer):
         every kernel by 180 degrees gives exactly timm's network for the turned picture, with no
         padding operators in the graph. A lesion has no upside.
         """
-        path = _weights_file(self.hub_name, folder)
-        try:
-            published = load_file(path)
+        with hub.weights(self.hub_name, folder) as published:
             for unit in self.units:
                 for name, weight in unit.named_weights().items():
                     value = published[name]
@@ -147,32 +147,3 @@ class Backbone(keras.layers.Layer):
                         value = value.transpose(axes)[::-1, ::-1].reshape(weight.shape)
                     weight.assign(value)
                 unit.rescale()
-        except (SafetensorError, KeyError, ValueError) as error:
-            raise SkinedgeError(f"{path} does not hold the weights of {self.hub_name}: {error}") from error
-
-
-def check_available(architecture: str, folder: Path | None, pretrained: bool) -> None:
-    """Fail now, not after hours of training the members before this one."""
-    if architecture not in BACKBONES:
-        raise SkinedgeError(f"unknown backbone {architecture!r}: expected one of {', '.join(BACKBONES)}")
-    if pretrained:
-        _weights_file(BACKBONES[architecture].hub_name, folder)
-
-
-def _weights_file(hub_name: str, folder: Path | None) -> Path:
-    name = hub_name.partition("/")[2]
-    if folder is not None:
-        choices = [folder / f"{name}.safetensors", folder / name / "model.safetensors"]
-        for path in choices:
-            if path.is_file():
-                return path
-        raise SkinedgeError(f"no weights for {hub_name}: expected {choices[0]} or {choices[1]}")
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(hub_name, "model.safetensors"))
-    except Exception as error:  # The hub's client passes on whatever its HTTP library raises.
-        raise SkinedgeError(
-            f"cannot download {hub_name} from huggingface.co ({error}). Save its model.safetensors "
-            f"as DIR/{name}.safetensors and pass --weights DIR"
-        ) from error

@@ -1,4 +1,4 @@
-"""A backbone as constants for a graph, in float or with the marks that make the converter write int8.
+"""A mobile backbone as constants for a graph, in float or with the marks that make the converter write int8.
 
 Activations are measured on real pictures after training and stored, so an export needs no dataset.
 """
@@ -12,29 +12,29 @@ import tensorflow as tf
 
 from skinedge.picture import Pixels
 
-from .backbones import DEVIATION, MEAN, Backbone
-from .layers import ConvUnit
+from ...storage import Arrays
+from .base import DEVIATION, MEAN, marked
+from .layers import Block, ConvUnit
 
-Arrays = dict[str, np.ndarray]
 Tap = Callable[[str, tf.Tensor], tf.Tensor]
 
 _ZERO = 116.0  # An int8 picture has one zero point for all channels: this is near each channel's mean.
 _TAIL = 1e-5  # The share of an activation's values that may lie beyond each end of its range.
 
 
-def embed(backbone: Backbone, pixels: tf.Tensor, size: int, measured: Arrays | None = None) -> tf.Tensor:
-    """The pooled features of uint8 pictures. With `measure`'s arrays, as int8 arithmetic computes them."""
+def maps(blocks: list[Block], pixels: tf.Tensor, size: int, measured: Arrays | None) -> list[tf.Tensor]:
+    """Each block's output for uint8 pictures. With `measure`'s arrays, as int8 arithmetic computes them."""
     if measured is None:
-        return _embed(backbone, pixels, size, lambda name, x: x, None)
+        return _maps(blocks, pixels, size, lambda name, x: x, None)
 
     def mark(name: str, x: tf.Tensor) -> tf.Tensor:
         low, high = (-_ZERO, 255 - _ZERO) if name == "input" else measured[f"range.{name}"].tolist()
         return tf.quantization.fake_quant_with_min_max_vars(x, low, high)
 
-    return _embed(backbone, pixels, size, mark, measured)
+    return _maps(blocks, pixels, size, mark, measured)
 
 
-def measure(backbone: Backbone, batches: Iterable[Pixels], size: int) -> Arrays:
+def measure(blocks: list[Block], batches: Iterable[Pixels], size: int) -> Arrays:
     """Each activation's range, and its mean by channel."""
     seen: dict[str, list[np.ndarray]] = defaultdict(list)
 
@@ -46,17 +46,19 @@ def measure(backbone: Backbone, batches: Iterable[Pixels], size: int) -> Arrays:
         return x
 
     for batch in batches:
-        _embed(backbone, tf.constant(batch), size, note, None)
+        _maps(blocks, tf.constant(batch), size, note, None)
     return {name: np.array(np.mean(values, axis=0), np.float32) for name, values in seen.items()}
 
 
-def _embed(backbone: Backbone, pixels: tf.Tensor, size: int, tap: Tap, int8: Arrays | None) -> tf.Tensor:
+def _maps(
+    blocks: list[Block], pixels: tf.Tensor, size: int, tap: Tap, int8: Arrays | None
+) -> list[tf.Tensor]:
     zero = _ZERO if int8 else MEAN
-    name = "input"
+    name, outputs = "input", []
     x = tap(name, tf.cast(pixels, tf.float32) - zero)
     if size != pixels.shape[1]:
         x = tap(name, tf.image.resize(x, (size, size)))
-    for index, block in enumerate(backbone.blocks):
+    for index, block in enumerate(blocks):
         start = x
         for unit in block.units:
             with tf.init_scope():
@@ -72,7 +74,8 @@ def _embed(backbone: Backbone, pixels: tf.Tensor, size: int, tap: Tap, int8: Arr
         if block.residual:
             name = f"sum{index}"
             x = tap(name, x + start)
-    return tf.reduce_mean(x, axis=(1, 2))
+        outputs.append(x)
+    return outputs
 
 
 def _quantized(
@@ -91,7 +94,5 @@ def _quantized(
     # Graphs with one frozen stem have equal kernels, which the converter would merge and quantize again.
     # A nudge far below one step keeps them apart, and changes no int8 value.
     rounded += limit * np.float32(1e-4 * (zlib.crc32(shift.tobytes()) / 2**32))
-    marked = tf.quantization.fake_quant_with_min_max_vars_per_channel(
-        rounded, -limit, limit, narrow_range=True
-    )
-    return tf.reshape(marked, kernel.shape) if unit.depthwise else marked, bias - shift
+    int8 = marked(rounded, limit)
+    return tf.reshape(int8, kernel.shape) if unit.depthwise else int8, bias - shift
