@@ -53,6 +53,11 @@ trees = 8
 """
 
 
+def pytest_collection_modifyitems(items):
+    """The recipes take as long as all else together, so one worker starts on them at once."""
+    items.sort(key=lambda item: item.path.name != "test_recipes.py")
+
+
 def run(*arguments, status=0, **options):
     """The command line, in this process."""
     result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, **options)

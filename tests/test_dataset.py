@@ -114,6 +114,19 @@ def test_a_split_is_stratified_and_names_a_class_that_is_too_small():
     assert parts != split(samples, None, 1, Findings())
 
 
+@given(st.integers(2, 5), st.integers(0, 9))
+def test_folds_test_every_lesion_once_and_leave_a_given_test_alone(count, seed):
+    samples = samples_of((label, f"{label}{n // 2}") for label in "ab" for n in range(30))
+    samples[0].fields["split"] = "test"
+    tested = []
+    for which in range(count):
+        parts = split(samples, None, seed, Findings(), (which, count))
+        groups = [{sample.group for sample in part} for part in parts.values()]
+        assert sum(map(len, groups)) == len(set.union(*groups)) == 29 and all(groups)
+        tested += [int(sample.id) for sample in parts["test"]]
+    assert sorted(tested) == list(range(2, 60))
+
+
 @pytest.mark.parametrize(
     ("name", "counts"),
     [("isic2016", {"benign", "malignant"}), ("pad_ufes_20", {"akiec", "bcc", "bkl", "mel", "nv", "scc"})],

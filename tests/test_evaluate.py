@@ -1,6 +1,10 @@
+import json
 import shutil
 
+import pytest
+
 from conftest import SAMPLE, draw_classes, records, run
+from skinedge.bundle import shipped
 
 
 def test_pictures_from_training_are_left_out(exporting, drawn_data):
@@ -43,3 +47,33 @@ def test_text_subgroups_and_a_report_in_which_names_stay_text(exporting, tmp_pat
     page = report.read_text()
     assert "&lt;script&gt;.jpg" in page and "<script>" not in page and "<i>" not in page
     assert page.count('src="data:') == page.count("src=") == 5  # Four charts and one mistake.
+
+
+def test_bundles_are_ranked_by_quality_and_cost(exporting, drawn_data, tmp_path):
+    """The second is the first with its labels swapped, and without its network."""
+    other = shutil.copytree(exporting[0], tmp_path / "other")
+    manifest = json.loads((other / "manifest.json").read_text())
+    manifest |= {"classes": ["nv", "mel", "vasc"], "members": manifest["members"][1:]}
+    (other / "manifest.json").write_text(json.dumps(manifest))
+    command = ["evaluate", drawn_data, "--bundle", other, "--bundle", exporting[0], "--no-gate"]
+    for weight, order in ((0, [exporting[0], other]), (1, [other, exporting[0]])):
+        (ranked,) = records(run(*command, "--cost-weight", weight, "--format", "json"))
+        assert [entry["bundle"] for entry in ranked["ranking"]] == list(map(str, order))
+        assert ranked["pictures"] == 6 and ranked["ranking"][0]["score"] > 0.9
+    assert "economy" in run(*command).stdout
+    assert "different classes" in run(*command, "--bundle", shipped("bundle"), status=2).stderr
+
+
+def test_cross_validation_measures_each_fold_as_exported(drawn_data, tmp_path):
+    recipe = tmp_path / "quick.toml"
+    recipe.write_text(
+        """binary = true
+        gate = { sizes = [32], epochs = 1, frozen_blocks = 15, pretrained = false }
+        members = [{ name = "colours", kind = "features", descriptors = ["regions"] }]"""
+    )
+    options = ["--recipe", recipe, "--folds", 2, "--malignant", "vasc", "--out", tmp_path / "folds"]
+    rows = [line.split() for line in run("train", drawn_data, *options).stdout.splitlines()]
+    folds = json.loads((tmp_path / "folds" / "folds.json").read_text())
+    assert [(fold["pictures"], fold["classes"]) for fold in folds] == [(30, ["benign", "malignant"])] * 2
+    mean = sum(fold["votes"]["max"]["balanced_accuracy"]["value"] for fold in folds) / 2
+    assert rows[3][0] == "mean" and float(rows[3][1]) == pytest.approx(mean, abs=1e-3) and mean > 0.9

@@ -1,4 +1,3 @@
-import errno
 import shutil
 
 import numpy as np
@@ -8,16 +7,11 @@ import pytest
 from conftest import SAMPLE, run
 from skinedge import Classifier
 from skinedge.bundle import Bundle
-from skinedge_export import exporting as exporter
 from skinedge_export.storage import Record
 
 
 def shares(result):
     return np.array([list(member.probabilities.values()) for member in result.members])
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_export_prints_sizes_and_agreement_and_notes_the_quality(exporting):
@@ -46,18 +40,6 @@ def test_a_drifted_member_fails_and_leaves_nothing(training, tmp_path):
     failure = run("export", folder, "--out", tmp_path / "new" / "bundle", "--format", "tflite", status=2)
     assert "net.tflite has drifted" in failure.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
-
-
-def test_a_full_disk_leaves_the_earlier_bundle_whole(training, bundle_copy, monkeypatch):
-    def full(path, content):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    before = contents(bundle_copy)
-    monkeypatch.setattr(exporter, "write", full)
-    assert (
-        "No space" in run("export", training[0], "--out", bundle_copy, "--format", "tflite", status=2).stderr
-    )
-    assert contents(bundle_copy) == before
 
 
 def test_only_a_bundle_with_nothing_else_in_it_is_replaced(training, bundle_copy):

@@ -1,7 +1,9 @@
 import io
+import os
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pillow_heif
 import pytest
@@ -26,13 +28,42 @@ def heic(image):
     return file.getvalue()
 
 
+def wide_gamut(primaries, curve, gamma=None):
+    """The clean picture in another colour space, with that space's profile. `primaries` are XYZ under D50."""
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+
+    def put(tag, skip, *numbers):
+        (start,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
+        struct.pack_into(f">{len(numbers)}i", profile, start + skip, *(round(n * 65536) for n in numbers))
+
+    for tag, primary in zip((b"rXYZ", b"gXYZ", b"bXYZ"), primaries, strict=True):
+        put(tag, 8, *primary)
+    if gamma:
+        put(b"rTRC", 12, gamma, 1, 0, 0, 0)  # The three channels share it.
+    srgb = [[0.4361, 0.2225, 0.0139], [0.3851, 0.7169, 0.0971], [0.1431, 0.0606, 0.7141]]
+    linear = ((np.asarray(CLEAN) / 255 + 0.055) / 1.055) ** 2.4 @ srgb @ np.linalg.inv(primaries)
+    stored = Image.fromarray(np.round(255 * curve(linear)).astype(np.uint8))
+    assert distance(stored) > 2.5
+    return encoded(stored, quality=95, icc_profile=bytes(profile))
+
+
+P3 = [[0.5151, 0.2412, -0.0011], [0.2920, 0.6922, 0.0419], [0.1571, 0.0666, 0.7841]]
+ADOBE = [[0.6097, 0.3111, 0.0195], [0.2053, 0.6257, 0.0609], [0.1492, 0.0632, 0.7446]]
 FORMS = {
     "jpeg": lambda: encoded(CLEAN, quality=95),
     "progressive": lambda: encoded(CLEAN, quality=95, progressive=True),
     "cmyk": lambda: encoded(CLEAN.convert("CMYK"), quality=95),
     "multi-picture": lambda: encoded(CLEAN, "MPO", quality=95, save_all=True, append_images=[lesion(2)]),
     "motion photo": lambda: encoded(CLEAN, quality=95) + b"\0\0\0\x18ftypmp42" + bytes(5000),
-    "large": lambda: encoded(CLEAN.resize((4000, 3000)), quality=90),
+    "gain map": lambda: encoded(
+        CLEAN, "MPO", quality=95, save_all=True, append_images=[CLEAN.convert("L").reduce(4)]
+    ),
+    "48 megapixels": lambda: encoded(CLEAN.resize((8000, 6000), Image.Resampling.BILINEAR), quality=90),
+    "portrait": lambda: encoded(CLEAN.resize((600, 1100)), quality=95),
+    "wide": lambda: encoded(CLEAN.resize((1800, 450)), quality=95),
+    "display p3": lambda: wide_gamut(P3, lambda linear: 1.055 * linear ** (1 / 2.4) - 0.055),
+    "adobe rgb": lambda: wide_gamut(ADOBE, lambda linear: linear ** (1 / 2.2), gamma=2.2),
+    "16-bit png": lambda: cv2.imencode(".png", np.asarray(CLEAN, np.uint16)[..., ::-1] * 257)[1].tobytes(),
     "png": lambda: encoded(CLEAN, "PNG"),
     "palette": lambda: encoded(CLEAN.quantize(dither=Image.Dither.NONE), "PNG"),
     "alpha": lambda: encoded(CLEAN.convert("RGBA"), "PNG"),
@@ -64,6 +95,11 @@ def test_orientation_is_that_of_a_viewer(form, orientation):
 def test_sixteen_bit_grey_is_scaled_not_clipped():
     grey = CLEAN.convert("L")
     assert distance(encoded(Image.fromarray(np.asarray(grey).astype(np.uint16) * 257), "PNG"), grey) == 0
+
+
+def test_a_grey_array_is_the_grey_picture():
+    grey = CLEAN.convert("L")
+    assert distance(np.asarray(grey), grey) == distance(np.asarray(grey)[..., None], grey) == 0
 
 
 def test_a_colour_profile_is_applied():
@@ -109,6 +145,9 @@ def huge_png(side):
         (encoded(CLEAN, "PNG")[:9000], "cut off"),
         (huge_png(16_000), "250 megapixels"),
         (huge_png(90_000), "250 megapixels"),
+        (encoded(CLEAN, "PNG")[:9000] + bytes(500) + encoded(CLEAN, "PNG")[9500:], "damaged"),
+        (encoded(CLEAN)[:170] + bytes(500) + encoded(CLEAN)[670:], "damaged|not a picture"),
+        (os.devnull, "not a regular file"),
         ("no such file.jpg", "No such file"),
         (np.zeros((3, 200, 200), np.uint8), r"shape .* got \(3, 200, 200\)"),
         (np.full((200, 200, 3), 80.0), "floats from 0 to 1"),
@@ -130,13 +169,14 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 def test_walking_finds_pictures_only_and_survives_a_loop(tmp_path):
     (tmp_path / "sub").mkdir()
-    pictures = ["B.JPG", "no extension", "sub/родинка 1.png"]
+    pictures = ["B.JPG", "no extension", "really a jpeg.webp", "sub/родинка 1.png"]
     for name in [*pictures, "._B.JPG"]:
         (tmp_path / name).write_bytes(encoded(CLEAN))
     for name in [".DS_Store", "notes.txt"]:
         (tmp_path / name).write_text("text")
     (tmp_path / "sub" / "loop").symlink_to(tmp_path)
     assert list(walked([tmp_path])) == [str(tmp_path / name) for name in pictures]
+    assert max(distance(tmp_path / name) for name in pictures) < 2
 
 
 def test_files_of_real_cameras_and_editors_load(real_data):

@@ -8,9 +8,9 @@ from skinedge_export.run import Run
 
 def test_it_is_int8_and_within_its_sizes():
     bundle = Bundle()
-    sizes = {graph.name: len(graph.files["tflite"].read()) for graph in (*bundle.members, bundle.gate)}
+    sizes = {graph.name: len(graph.files["tflite"].read()) for graph in bundle.graphs}
     assert bundle.precision == "int8"
-    assert sum(sizes.values()) <= 12e6 and sizes["handcrafted"] <= 1e6
+    assert sum(sizes.values()) <= 12e6 and sizes["handcrafted"] <= 1e6 and sizes["segmenter"] <= 0.5e6
 
 
 def test_it_was_trained_by_the_default_recipe():
@@ -23,3 +23,4 @@ def test_its_accuracy_on_the_ham10000_test_split(real_data):
     assert summary["refused"]["value"] <= 0.02
     assert summary["votes"]["max"]["balanced_accuracy"]["value"] >= 0.75
     assert summary["members"]["handcrafted"]["balanced_accuracy"]["value"] >= 0.5
+    assert summary["dice"]["value"] >= 0.92

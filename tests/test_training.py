@@ -1,8 +1,10 @@
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from skinedge_export.data.store import Part, PixelStore
 from skinedge_export.members import cnn, finetune
 from skinedge_export.members.job import Job
 from skinedge_export.recipe import Cnn
+from skinedge_export.storage import Record
 
 SMALL = Cnn(
     name="net", backbone="mobilenetv4_small", sizes=(32,), epochs=2, frozen_blocks=15, pretrained=False
@@ -70,6 +73,46 @@ def test_resuming_with_other_data_or_wrong_options_is_refused(again, tmp_path):
     assert "other pictures" in train(data=draw_classes(tmp_path / "other", 3, 500), status=2)
     assert "the classes are mel, nv, vasc" in train("--malignant", "bcc", status=2)
     assert "it has segmenter, net, colours, gate" in train("--member", "nett", status=2)
+
+
+def test_a_run_goes_on_from_another_and_remembers_what_that_saw(training, drawn_data, tiny_recipe, tmp_path):
+    options = [
+        "--recipe",
+        tiny_recipe,
+        "--start-from",
+        training[0],
+        "--member",
+        "net",
+        "--out",
+        tmp_path / "run",
+    ]
+    refusal = run("train", drawn_data, *options, "--set", "seed=1", status=2).stderr
+    assert "has seen" in refusal and "validation pictures" in refusal
+    changes = ["epochs=1", "learning_rate=1e-5", "frozen_blocks=15", "mixup=0.5", "averaging=true"]
+    run("train", draw_classes(tmp_path / "new", 6, 700), *options, *(f"--set={change}" for change in changes))
+    folders = (training[0], tmp_path / "run")
+    before, after = (Record.load(folder / "members" / "net.safetensors") for folder in folders)
+    np.testing.assert_allclose(after.arrays["head.weight"], before.arrays["head.weight"], atol=1e-3)
+    assert after.facts["curve"][-1]["epoch"] == 16
+    known, known_now = (set((folder / "seen.txt").read_text().split()) for folder in folders)
+    assert known < known_now
+
+
+def test_what_is_left_out_is_named_before_training(tiny_recipe, tmp_path):
+    data = draw_classes(tmp_path / "data", 4, masks=True)
+    (data / "mel" / "0.jpg").write_bytes(b"\xff\xd8\xff")
+    (data / "nv" / "4_segmentation.png").write_bytes(b"")
+    (data / "wart").mkdir()
+    (data / "vasc" / "8.jpg").rename(data / "wart" / "8.jpg")
+    options = ["--recipe", tiny_recipe, "--set", "backbone=none", "--out", tmp_path / "run"]
+    said = run("train", data, *options, status=2).stderr
+    for finding in (
+        r"unreadable \(1\).*0.jpg",
+        "Masks left out.*4_seg",
+        "too small to split.*wart",
+        "Unknown classes: wart",
+    ):
+        assert re.search(finding, said)
 
 
 def test_a_folder_that_is_not_ours_is_left_alone(drawn_data, tmp_path):
@@ -134,6 +177,14 @@ print(one.any() and (one == other).all(), abs(curve[0]["loss"] - np.log(3)) < 0.
         [sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
     )
     assert done.stdout.split() == ["True", "True"], done.stderr
+
+
+def test_decoded_pictures_are_not_kept_in_memory(drawn_data, tmp_path):
+    tracemalloc.start()
+    part = job_for(drawn_data, tmp_path).train
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < len(part) * part[0].nbytes / 10
 
 
 def test_rare_classes_are_drawn_more_often(drawn_data, tmp_path):

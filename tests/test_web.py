@@ -4,9 +4,11 @@ import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 from playwright.sync_api import expect, sync_playwright
+from scipy.ndimage import binary_dilation, binary_erosion
 
 from conftest import encoded, run
 from skinedge import SkinedgeError
@@ -67,6 +69,13 @@ def test_offline_a_turned_photo_gets_the_runners_answer(page, classifier, bars):
         "[...view.getContext('2d').getImageData(0, 0, 224, 224).data].filter((_, i) => i % 4 == 0)"
     )
     assert abs(load(photo, 224).pixels[..., 0].ravel() - red).mean() < 3
+    line = page.evaluate(
+        "[...outline.getContext('2d').getImageData(0, 0, 224, 224).data].filter((_, i) => i % 4 == 3)"
+    )
+    inside = classifier.segmenter.run(load(photo, 224).pixels).scores > 0.5
+    edge = binary_dilation(inside, iterations=3) & ~binary_erosion(inside, iterations=5)
+    line = np.reshape(line, (224, 224)) > 0
+    assert line.sum() > 500 and edge[line].mean() > 0.95
 
 
 @pytest.mark.parametrize(
@@ -88,7 +97,7 @@ def test_a_bad_photo_gets_a_reason_and_no_label(page, content, reason):
 def test_the_speed_screen_times_every_graph(page):
     page.get_by_role("button", name="Speed").click()
     page.get_by_role("button", name="Measure").click()
-    expect(page.get_by_role("rowheader")).to_have_count(5)
+    expect(page.get_by_role("rowheader")).to_have_count(6)
     page.get_by_role("button", name="Classify").click()
 
 

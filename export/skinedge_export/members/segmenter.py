@@ -116,11 +116,11 @@ class Outlines(Course):
 
     def validate(self, predict: Predict, size: int) -> dict[str, float]:
         part = self.job.validation
-        found = np.concatenate([
-            predict(np.array([self.shrink(pixels, size) for pixels in batch], np.float32)) > 0
-            for batch in batches(part)
-        ])  # fmt: skip
-        masks = np.array([self.shrink(part.mask(index), size) > 127 for index in range(len(part))])
+        shrunk = (
+            np.array([self.shrink(pixels, size) for pixels in batch], np.float32) for batch in batches(part)
+        )
+        found = (logits > 0 for batch in shrunk for logits in np.array(predict(batch)))
+        masks = (self.shrink(part.mask(index), size) > 127 for index in range(len(part)))
         return {"dice": float(np.mean([dice(one, other) for one, other in zip(found, masks, strict=True)]))}
 
 
