@@ -37,6 +37,10 @@ def test_a_papers_recipe_trains_exports_and_classifies(name, few, tmp_path):
     drifts = {tuple(row[:2]): float(row[-1]) for row in map(str.split, report.splitlines()) if "%" in row[-2]}
     assert len({graph for graph, _ in drifts}) > members
     assert max(drift for (graph, _), drift in drifts.items() if graph != "gate") < 0.08
+    if name in ("weighted-fusion", "deep-elm"):  # A run's kernels are float16, and int8 ones are half that.
+        for member in Bundle(tmp_path / "bundle").members:
+            stored = (tmp_path / "run" / "members" / f"{member.name}.safetensors").stat().st_size
+            assert max(file.path.stat().st_size for file in member.files.values()) < 0.65 * stored
     (one,) = records(
         run("classify", SAMPLE, "--bundle", tmp_path / "bundle", "--format", "json", "--no-gate")
     )

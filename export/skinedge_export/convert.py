@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import flatbuffers
 import numpy as np
 import onnx
 import tensorflow as tf
@@ -17,6 +16,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from skinedge.backends.session import quiet
 
+from . import flat
 from .recipe import INPUT_SIZE
 
 OPSET = 17
@@ -38,7 +38,10 @@ def to_tflite(
     inputs: Sequence[tf.TensorSpec] = (PICTURE,),
     metadata: bytes | None = None,
 ) -> bytes:
-    """With `graph`'s outputs by their names and in their order. For int8, what carries marks is quantized."""
+    """With `graph`'s outputs by their names and in their order.
+
+    For int8, what carries marks computes in int8, and the other convolutions store their kernels so.
+    """
     names: list[str] = []
 
     def ordered(*given: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -49,26 +52,19 @@ def to_tflite(
     function = tf.function(ordered, autograph=False).get_concrete_function(*inputs)
     with _silence():
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
-        if precision != "float32":
+        # Without marks, the converter would quantize the classifiers' matrices as it saw fit.
+        marked = any(op.type.startswith("FakeQuant") for op in function.graph.get_operations())
+        if precision == "float16" or marked:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
         if precision == "float16":
             converter.target_spec.supported_types = [tf.float16]
-        return _edited(converter.convert(), names, metadata)
-
-
-def _edited(tflite: bytes, outputs: Sequence[str], metadata: bytes | None) -> bytes:
-    """The converter shuffles the outputs, and calls them Identity, Identity_1 and so on."""
-    model = schema.ModelT.InitFromPackedBuf(tflite)
-    (graph,) = model.subgraphs
-    graph.outputs = sorted(graph.outputs, key=lambda index: graph.tensors[index].name)
-    for index, name in zip(graph.outputs, outputs, strict=True):
-        graph.tensors[index].name = name
+        model = schema.ModelT.InitFromPackedBuf(converter.convert())
+    flat.name_outputs(model, names)
+    if precision == "int8":
+        flat.narrow_kernels(model)
     if metadata:
-        model.metadata.append(schema.MetadataT(name="TFLITE_METADATA", buffer=len(model.buffers)))
-        model.buffers.append(schema.BufferT(data=np.frombuffer(metadata, np.uint8)))
-    builder = flatbuffers.Builder(len(tflite))
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+        flat.add_metadata(model, metadata)
+    return flat.packed(model)
 
 
 def to_onnx(tflite: bytes, precision: str) -> bytes:

@@ -13,7 +13,7 @@ from skinedge.picture import Pixels
 from ..data import augment
 from ..recipe import Cnn
 from ..storage import Record
-from .backbones.applications import constant
+from .backbones.base import constant
 from .batching import batches, calibration, traced
 from .finetune import Course, Predict, finetune, strategy
 from .job import Graph, Job
@@ -101,7 +101,7 @@ def graph(settings: Cnn, record: Record, int8: bool) -> Graph:
 
 def embedding(settings: Cnn, record: Record, int8: bool) -> Callable[[tf.Tensor], tf.Tensor]:
     network, measured = _restored(settings, record), record.arrays if int8 else None
-    neck = constant(network.neck, int8)
+    neck = constant(network.neck)
     return lambda picture: neck(network.backbones[0].constant(picture, settings.sizes[-1], measured)[-1])[0]
 
 
@@ -111,7 +111,7 @@ def _graph(settings: Cnn, network: Network, record: Record, int8: bool) -> Graph
 
     def outputs(picture: tf.Tensor) -> dict[str, tf.Tensor]:
         last = network.backbones[0].constant(picture, settings.sizes[-1], record.arrays if int8 else None)[-1]
-        whole, places = constant(network.neck, int8)(last)
+        whole, places = constant(network.neck)(last)
         activation = tf.reshape(places @ kernel, (-1, *last.shape[1:3], len(bias)))
         return {"scores": whole @ kernel + bias, "activation": activation}
 

@@ -14,7 +14,7 @@ from ..evaluation.metrics import dice
 from ..recipe import INPUT_SIZE, Segmenter
 from ..storage import Record, prefixed, within
 from . import backbones
-from .backbones.applications import constant
+from .backbones.base import constant
 from .backbones.layers import ConvUnit
 from .batching import batches, calibration
 from .finetune import Course, Predict, Trainee, finetune, strategy
@@ -148,7 +148,7 @@ def graph(settings: Segmenter, record: Record, int8: bool) -> Graph:
             )
             for index, backbone in enumerate(network.backbones)
         ]
-        logits = tf.image.resize(constant(network.decoder, int8=False)(maps), (INPUT_SIZE, INPUT_SIZE))
+        logits = tf.image.resize(constant(network.decoder)(maps), (INPUT_SIZE, INPUT_SIZE))
         inside = tf.cast(logits > 0, tf.float32)
         kept = inside + 1 - tf.reduce_max(inside, axis=(1, 2), keepdims=True)
         return {

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 from keras import applications
 
@@ -18,7 +17,7 @@ from skinedge.errors import SkinedgeError
 
 from ...storage import Arrays
 from . import hub
-from .base import DEVIATION, MEAN, MOMENTUM, Backbone, marked
+from .base import DEVIATION, MEAN, MOMENTUM, Backbone, constant
 
 
 def _centred(x: tf.Tensor) -> tf.Tensor:
@@ -161,24 +160,7 @@ class Application(Backbone):
     def constant(self, pixels: tf.Tensor, size: int, measured: Arrays | None) -> list[tf.Tensor]:
         x = tf.cast(pixels, tf.float32)
         x = x if size == pixels.shape[1] else tf.image.resize(x, (size, size))
-        return list(constant(self.model, int8=measured is not None)(self.architecture.prepare(x)))
-
-
-def constant(layer: keras.layers.Layer, int8: bool) -> Callable[..., Any]:
-    """`layer` with its weights as they are now. With `int8`, its convolutions' kernels are marked."""
-
-    def value(variable: keras.Variable) -> tf.Tensor | np.ndarray:
-        with tf.init_scope():
-            array = variable.numpy()
-        if int8 and array.ndim == 4 and array.shape[3] > 1:
-            return marked(array, np.maximum(np.abs(array).max(axis=(0, 1, 2)), 1e-8))
-        return array
-
-    def call(*inputs: Any, **options: Any) -> Any:
-        with keras.StatelessScope([(variable, value(variable)) for variable in layer.weights]):
-            return layer(*inputs, **options)
-
-    return call
+        return list(constant(self.model)(self.architecture.prepare(x)))
 
 
 def published(name: str, size: int, folder: Path | None) -> keras.Model:

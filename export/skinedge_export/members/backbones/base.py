@@ -1,7 +1,8 @@
 """What every backbone offers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -58,13 +59,20 @@ class Backbone(keras.layers.Layer):
         return {}
 
     def constant(self, pixels: tf.Tensor, size: int, measured: Arrays | None) -> list[tf.Tensor]:
-        """The maps of uint8 pictures at `size`, for an exported graph. With `measured`, marked as int8."""
+        """The maps of uint8 pictures at `size`, for an exported graph. With `measured`, they may be int8."""
         raise NotImplementedError
 
 
-def marked(kernel: np.ndarray, limit: np.ndarray) -> tf.Tensor:
-    """For the converter to store as symmetric int8, with each last index's values within its `limit`."""
-    return tf.quantization.fake_quant_with_min_max_vars_per_channel(kernel, -limit, limit, narrow_range=True)
+def constant(layer: keras.layers.Layer) -> Callable[..., Any]:
+    """`layer` with its weights as they are now, for an exported graph."""
+
+    def call(*inputs: Any) -> Any:
+        with tf.init_scope():
+            values = [(variable, variable.numpy()) for variable in layer.weights]
+        with keras.StatelessScope(values):
+            return layer(*inputs)
+
+    return call
 
 
 def stored(weights: dict[str, keras.Variable]) -> Arrays:

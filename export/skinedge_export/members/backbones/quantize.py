@@ -13,7 +13,7 @@ import tensorflow as tf
 from skinedge.picture import Pixels
 
 from ...storage import Arrays
-from .base import DEVIATION, MEAN, marked
+from .base import DEVIATION, MEAN
 from .layers import Block, ConvUnit
 
 Tap = Callable[[str, tf.Tensor], tf.Tensor]
@@ -94,5 +94,5 @@ def _quantized(
     # Graphs with one frozen stem have equal kernels, which the converter would merge and quantize again.
     # A nudge far below one step keeps them apart, and changes no int8 value.
     rounded += limit * np.float32(1e-4 * (zlib.crc32(shift.tobytes()) / 2**32))
-    int8 = marked(rounded, limit)
+    int8 = tf.quantization.fake_quant_with_min_max_vars_per_channel(rounded, -limit, limit, narrow_range=True)
     return tf.reshape(int8, kernel.shape) if unit.depthwise else int8, bias - shift
