@@ -133,3 +133,10 @@ def test_folds_test_every_lesion_once_and_leave_a_given_test_alone(count, seed):
 )
 def test_real_datasets_read(real_data, name, counts):
     assert {sample.label for sample in read(real_data / name)[0].values()} == counts
+
+
+def test_pictures_of_one_name_get_their_own_masks_or_none(tmp_path):
+    names = ["mel/1.jpg", "nv/1.jpg", "bcc/1.jpg", "mel/1_segmentation.png", "masks/nv/1_segmentation.png"]
+    samples = read_datasets([lay_out(tmp_path, dict.fromkeys(names, ""))], None, Findings())
+    masks = {sample.label: sample.mask for sample in samples}
+    assert masks == {"mel": tmp_path / names[3], "nv": tmp_path / names[4], "bcc": None}

@@ -104,7 +104,7 @@ def _read_folder(
     if not folder.is_dir():
         raise SkinedgeError(f"{folder} is not a folder")
     pictures: dict[str, list[Path]] = defaultdict(list)
-    masks: dict[str, Path] = {}
+    masks: dict[str, list[Path]] = defaultdict(list)
     found_tables = []
     for file in walk(str(folder)):
         name = picture_id(os.path.basename(file))
@@ -112,7 +112,7 @@ def _read_folder(
             if not name.startswith(("hmnist", "~$")):  # Kaggle's pixel dumps, and Excel's lock files.
                 found_tables.append(Path(file))
         elif name.endswith(_MASK):
-            masks[name.removesuffix(_MASK)] = Path(file)
+            masks[name.removesuffix(_MASK)].append(Path(file))
         elif not name.endswith(_SUPERPIXELS) and is_picture(file):
             pictures[name].append(Path(file))
 
@@ -154,7 +154,7 @@ def _read_folder(
             elif label is None:
                 findings.add("Left out, with conflicting labels", f"{path} ({'/'.join(sorted(said[path]))})")
             elif digest := _digest(path, findings):
-                yield Sample(name, path, label, fields[path], digest, masks.get(name))
+                yield Sample(name, path, label, fields[path], digest, _mask_of(path, paths, masks[name]))
 
 
 def _files_named(name: str, pictures: dict[str, list[Path]]) -> list[Path]:
@@ -163,6 +163,19 @@ def _files_named(name: str, pictures: dict[str, list[Path]]) -> list[Path]:
     if len(paths) > 1 and "/" in name:
         return [path for path in paths if f"/{picture_id(path.as_posix())}".endswith(f"/{name}")]
     return paths
+
+
+def _mask_of(picture: Path, namesakes: list[Path], masks: list[Path]) -> Path | None:
+    """Where pictures share a name, a mask belongs to the one whose folders are most like its own."""
+
+    def likeness(one: Path, mask: Path) -> int:
+        return len(set(one.parent.parts) & set(mask.parent.parts))
+
+    mask = max(masks, key=lambda mask: likeness(picture, mask), default=None)
+    if mask is None or is_isic(picture_id(picture.name)):
+        return mask
+    rivals = (other for other in namesakes if other != picture)
+    return mask if all(likeness(other, mask) < likeness(picture, mask) for other in rivals) else None
 
 
 def _digest(path: Path, findings: Findings) -> str | None:
