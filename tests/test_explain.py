@@ -16,18 +16,25 @@ from skinedge_export.evaluation.metrics import dice
 def test_the_mask_lies_on_the_lesion_of_the_upright_photo(classifier, form, orientation):
     exif, bars = Image.Exif(), (260, 0, 20, 150)
     exif[ExifTags.Base.Orientation] = orientation
-    truth = ImageOps.expand(mask().convert("L"), bars)
-    truth = ImageOps.exif_transpose(Image.open(io.BytesIO(encoded(truth, "PNG", exif=exif))))
+
+    def as_viewed(image):
+        file = encoded(ImageOps.expand(image.convert("L"), bars), "PNG", exif=exif)
+        return np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file)))) > 0
+
     found = classifier.explain(encoded(ImageOps.expand(lesion(), bars), form, exif=exif)).mask
-    assert found.size == truth.size and set(np.unique(found)) == {0, 255}
-    assert dice(np.asarray(found) > 0, np.asarray(truth) > 0) > 0.85
+    assert set(np.unique(found)) == {0, 255}
+    # The drawn mask leaves out the lesion's fading rim, which the outline takes in.
+    inside, core = np.asarray(found) > 0, as_viewed(mask())
+    assert inside[core].mean() > 0.99 and inside.sum() < 1.5 * core.sum()
+    assert dice(inside, as_viewed(classifier.explain(lesion()).mask)) > 0.95
 
 
-def test_the_activation_map_is_where_the_lesion_is(classifier):
+def test_the_activation_map_is_where_the_lesion_is():
     photo = lesion().crop((0, 250, 100, 400)).resize((900, 450))
     photo.paste(lesion(1).crop((60, 0, 540, 450)), (420, 0))
-    panel = np.asarray(Classifier(gate=False).explain(photo).figure)[200:460, 624:1200, 0]
-    assert panel[:, 330:].mean() > panel[:, :230].mean() + 20
+    panel = np.asarray(Classifier(gate=False).explain(photo).figure).astype(int)[200:460, 624:1200]
+    warmth = panel[..., 0] - panel[..., 2]  # The grey photo beneath cancels.
+    assert warmth[:, 330:].mean() > warmth[:, :230].mean() + 20
 
 
 def test_the_command_writes_both_files_without_the_photos_metadata(classifier, tmp_path):
