@@ -48,7 +48,7 @@ def measured(data, folder, name):
     if not (folder / "evaluation.json").exists():
         (folder / "evaluation.json").write_text(skinedge("evaluate", source, *model))
     summary = json.loads((folder / "evaluation.json").read_text())
-    stages = json.loads(skinedge("bench", "--runs", 15, *model))["stages"]
+    stages = json.loads(skinedge("bench", "--runs", 15, *model))["configurations"][0]["stages"]
     scores = summary["votes"][summary["vote"]]
     return [
         name,

@@ -37,6 +37,11 @@ def test_the_features_are_timms(name):
     np.testing.assert_allclose(exported, trained, atol=2e-3)
 
 
+@pytest.mark.parametrize("side", [96, 128])
+def test_a_network_keeps_its_last_block_at_a_small_size(side):
+    assert backbones.build("inception_v3", side).count_params() > 21.7e6
+
+
 def test_kerass_weights_load_from_a_folder_and_a_failed_download_is_explained(tmp_path, monkeypatch):
     original = keras.applications.VGG16(include_top=False, weights=None, input_shape=(32, 32, 3))
     original.save(tmp_path / "vgg16.h5")

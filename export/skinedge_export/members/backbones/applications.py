@@ -110,7 +110,9 @@ class Application(Backbone):
         whole = self.architecture.model(include_top=False, weights=None, input_shape=(size, size, 3))
         if self.architecture.hub_name:
             whole = _as_torchvisions(whole)
-        ends = {self._level(layer): layer.output for layer in whole.layers}
+        # A small map with its padding would pass for a level of its own.
+        layers = [layer for layer in whole.layers if not isinstance(layer, keras.layers.ZeroPadding2D)]
+        ends = {self._level(layer): layer.output for layer in layers}
         maps = [ends[level] for level in sorted(ends) if level][:levels]
         self.model = keras.Model(whole.input, maps)
         self.widths = [map_.shape[-1] for map_ in maps]
