@@ -78,7 +78,14 @@ def test_members_vote_alone_with_a_threshold_of_their_own(classifier):
 
 
 @pytest.mark.parametrize(
-    "options", [{"members": ["gate"]}, {"vote": "loud"}, {"backend": "npu"}, {"threads": 0}]
+    "options",
+    [
+        {"members": ["gate"]},
+        {"vote": "loud"},
+        {"backend": "npu"},
+        {"threads": 0},
+        {"delegate_options": {"a": "b"}},
+    ],
 )
 def test_a_wrong_option_says_what_is_expected(options):
     with pytest.raises(SkinedgeError, match="expected"):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from conftest import draw_classes, run
 from skinedge import SkinedgeError
 from skinedge_export.data.dataset import Findings, Sample, read_datasets
 from skinedge_export.data.split import split
@@ -140,3 +141,25 @@ def test_pictures_of_one_name_get_their_own_masks_or_none(tmp_path):
     samples = read_datasets([lay_out(tmp_path, dict.fromkeys(names, ""))], None, Findings())
     masks = {sample.label: sample.mask for sample in samples}
     assert masks == {"mel": tmp_path / names[3], "nv": tmp_path / names[4], "bcc": None}
+
+
+def test_our_own_answers_are_never_taken_for_labels(tmp_path):
+    answers = run("classify", draw_classes(tmp_path, 1), "--format", "csv", "--no-gate").stdout
+    run("classify", tmp_path / "nv", "--explain", tmp_path / "nv" / "why", "--no-gate")
+    samples, findings = read(lay_out(tmp_path, {"results.csv": answers}))
+    assert [sample.label for sample in samples.values()] == ["mel", "nv", "vasc"]
+    assert "a model's answers" in findings
+
+
+def test_a_table_that_contradicts_a_class_folder_counts_only_if_asked_for(tmp_path):
+    files = {"mel/a.jpg": "", "malignant/b.jpg": "", "batch/c.jpg": "", "t.csv": "id,dx\na,nv\nb,mel\nc,nv"}
+    samples, findings = read(lay_out(tmp_path, files))
+    assert {name: sample.label for name, sample in samples.items()} == {"b": "mel", "c": "nv"}
+    assert "conflicting labels (1)" in findings
+    assert read(tmp_path, labels=tmp_path / "t.csv")[0]["a"].label == "nv"
+
+
+def test_ids_that_lost_their_leading_zeros_are_found_unless_ambiguous(tmp_path):
+    files = {"001.jpg": "", "02.jpg": "", "002.jpg": "", "t.csv": "id,dx\n1,mel\n2,nv"}
+    samples, findings = read(lay_out(tmp_path, files))
+    assert list(samples) == ["001"] and "no picture (1): 2" in findings

@@ -48,6 +48,7 @@ def test_the_command_writes_both_files_without_the_photos_metadata(classifier, t
         good, refused = records(run("classify", tmp_path, "--explain", out, "--format", "json", status=1))
     assert (good["explanation"], refused["explanation"]) == (str(out / "a.png"), None)
     assert good["probabilities"] == classifier.classify(tmp_path / "a.jpg").probabilities
+    assert len(list(classifier.classify_many([tmp_path]))) == 2
     assert sorted(path.name for path in out.iterdir()) == ["a.mask.png", "a.png"]
     for path in out.iterdir():
         assert b"secret" not in path.read_bytes() and list(Image.open(path).info) == ["skinedge"]

@@ -69,6 +69,7 @@ FORMS = {
     "alpha": lambda: encoded(CLEAN.convert("RGBA"), "PNG"),
     "webp": lambda: encoded(CLEAN, "WEBP", quality=95),
     "tiff": lambda: encoded(CLEAN, "TIFF"),
+    "gif": lambda: encoded(CLEAN.quantize(dither=Image.Dither.NONE), "GIF"),
     "bmp": lambda: encoded(CLEAN, "BMP"),
     "avif": lambda: encoded(CLEAN, "AVIF", quality=90, speed=10),
     "heic": lambda: heic(CLEAN),

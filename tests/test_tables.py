@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skinedge import SkinedgeError
 from skinedge_export.data.tables import read_table
 
 ROWS = [["lesion_id", "image_id", "dx", "age"], ["L1", "pic_1", "mel", "40.0"], ["L2", "pic_2", "nv", ""]]
@@ -41,10 +42,14 @@ def test_a_table_reads_the_same_however_it_was_saved(
 
 def test_an_excel_workbook(tmp_path):
     workbook = openpyxl.Workbook()
+    workbook.active.append(["Notes come first"])
+    sheet = workbook.create_sheet()
     for row in [["Labels"], [], *ROWS]:
-        workbook.active.append(row)
+        sheet.append(row)
     workbook.save(tmp_path / "table.xlsx")
     assert read(tmp_path / "table.xlsx") == EXPECTED
+    with pytest.raises(SkinedgeError, match="save it as"):
+        read(tmp_path / "table.xls", b"\xd0\xcf\x11\xe0")
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,11 @@ def test_bench_times_every_stage_without_a_picture():
     assert "Peak memory" in run("bench", SAMPLE, "--runs", 2).stdout
 
 
+def test_bench_compares_the_backends_that_can_run():
+    done = run("bench", "--runs", 1, "--compare-backends", "onnx,cpu")
+    assert "Backend cpu" in done.stdout and "Not timed, backend onnx" in done.stderr
+
+
 def test_throttling_is_read_from_the_system(tmp_path):
     assert Thermometer(tmp_path).throttled() is None
     counter = tmp_path / "devices/system/cpu/cpu0/thermal_throttle/core_throttle_count"

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from conftest import draw_classes, records, run
+from skinedge.bundle import shipped
 from skinedge_export.data.dataset import Findings, read_datasets
 from skinedge_export.data.store import Part, PixelStore
 from skinedge_export.members import cnn, finetune
@@ -32,6 +33,7 @@ def test_train_export_classify(training, exporting, tmp_path):
         assert np.mean([r["members"][member]["label"] for r in results] == np.array(truth)) >= 0.8
     assert "too small to fit a referral threshold" in training[1].stderr
     assert all(result["refer"] for result in results)
+    assert "refers every picture" in run("classify", new, "--bundle", exporting[0], "--no-gate").stdout
 
 
 def test_the_run_records_its_split_and_malignant_classes(training):
@@ -113,6 +115,19 @@ def test_what_is_left_out_is_named_before_training(tiny_recipe, tmp_path):
         "Unknown classes: wart",
     ):
         assert re.search(finding, said)
+
+
+def test_a_cancer_that_is_left_benign_and_the_gates_own_label_are_told(tiny_recipe, tmp_path):
+    data = draw_classes(tmp_path / "data", 1)
+    options = ["train", data, "--recipe", tiny_recipe, "--set", "backbone=none", "--out", tmp_path / "run"]
+    assert "--malignant leaves out mel" in run(*options, "--malignant", "vasc", status=2).stderr
+    (data / "nv").rename(data / "Unusable")
+    assert "no class may be named unusable" in run(*options, status=2).stderr
+
+
+def test_a_run_and_a_bundle_are_told_apart(tmp_path):
+    assert "looks like a run" in run("info", "--bundle", shipped("run"), status=2).stderr
+    assert "looks like a bundle" in run("export", shipped("bundle"), "--out", tmp_path, status=2).stderr
 
 
 def test_a_folder_that_is_not_ours_is_left_alone(drawn_data, tmp_path):

@@ -11,24 +11,17 @@ from PIL import Image, PngImagePlugin
 
 from .classifier import Classifier
 from .explanation import Explanation
-from .files import walked
+from .files import MARK
 from .picture import Source
 from .result import Result
 
-_KEY = "skinedge"
 _LONGEST_STEM = 200  # Bytes. With a number and the suffix, a name must stay within 255.
 
 
 def explain_into(folder: Path, classifier: Classifier, sources: Iterable[Source]) -> Iterator[Result]:
     """Write NAME.png and NAME.mask.png for each picture that gets a label."""
     folder.mkdir(parents=True, exist_ok=True)
-    own = folder.resolve()
-
-    def is_photo(source: Source) -> bool:
-        """The folder may lie inside one that is walked."""
-        return not (isinstance(source, str) and Path(source).parent.resolve() == own and _mark(Path(source)))
-
-    for explanation in classifier.explain_many(filter(is_photo, walked(sources))):
+    for explanation in classifier.explain_many(sources):
         yield _saved(explanation, folder)
 
 
@@ -47,7 +40,7 @@ def _saved(explanation: Explanation, folder: Path) -> Result:
         if all(not os.path.lexists(path) or _mark(path) == mark for path in paths):
             break
     info = PngImagePlugin.PngInfo()
-    info.add_text(_KEY, mark)
+    info.add_text(MARK, mark)
     for path, image in zip(paths, (explanation.figure, explanation.mask), strict=True):
         if image is None:
             path.unlink(missing_ok=True)  # Another bundle's mask would pass for this one's.
@@ -60,6 +53,6 @@ def _mark(path: Path) -> str | None:
     """Which photo a file of ours explains, or None for any other file."""
     try:
         with Image.open(path, formats=["PNG"]) as image:
-            return image.info.get(_KEY)
+            return image.info.get(MARK)
     except (OSError, ValueError, Image.DecompressionBombError):
         return None

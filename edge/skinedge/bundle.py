@@ -67,7 +67,10 @@ class Bundle:
             self.manifest: dict[str, Any] = json.loads(path.read_bytes())
             self._parse(self.manifest)
         except OSError as error:
-            raise BundleError(f"{self.folder} is not a bundle: {MANIFEST}: {error.strerror}") from error
+            cause = f"{MANIFEST}: {error.strerror}"
+            if os.path.exists(self.folder / "run.json"):
+                cause = "it looks like a run, which skinedge export turns into one"
+            raise BundleError(f"{self.folder} is not a bundle: {cause}") from error
         except KeyError as error:
             raise BundleError(f"{path} is damaged: it has no {error}") from error
         except (ValueError, TypeError, AttributeError, OverflowError) as error:

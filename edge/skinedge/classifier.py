@@ -69,6 +69,8 @@ class Classifier:
             raise SkinedgeError(f"expected 1 thread or more, got {threads}")
         if _one_of(BACKENDS, backend, "backend") in ("gpu", "onnx") and delegate:
             raise SkinedgeError(f"a delegate cannot be combined with the {backend} backend")
+        if delegate_options and not delegate:
+            raise SkinedgeError("expected a delegate to go with the delegate options")
         self.members = self._chosen(members)
         self._voters = self.bundle.voters(self.members)
         self.threshold = self._voters.threshold

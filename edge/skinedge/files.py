@@ -8,8 +8,9 @@ T = TypeVar("T")
 
 PICTURE_SUFFIXES = (
     ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".avif",
-    ".heic", ".heif", ".hif",
+    ".heic", ".heif", ".hif", ".gif", ".jxl",
 )  # fmt: skip
+MARK = "skinedge"  # The key of the text that comes first in an explanation's PNG files.
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
 _BRANDS = (b"WEBP", b"heic", b"heix", b"mif1", b"avif")  # At bytes 8 to 12.
 
@@ -39,17 +40,17 @@ def walk(folder: str, visited: set[str] | None = None) -> Iterator[str]:
 
 
 def is_picture(path: str) -> bool:
-    """By its extension or, failing that, its first bytes. What cannot be read may be a picture."""
-    if path.lower().endswith(PICTURE_SUFFIXES) or os.path.isdir(path):
-        return True
+    """By its extension or its first bytes. What cannot be read may be one, and an explanation is none."""
+    named = path.lower().endswith(PICTURE_SUFFIXES)
     if not os.path.isfile(path):
-        return False
+        return named or os.path.isdir(path)
     try:
         with open(path, "rb") as file:
-            start = file.read(12)
+            start = file.read(64)
     except OSError:
         return True
-    return start.startswith(_SIGNATURES) or start[8:] in _BRANDS
+    ours = f"tEXt{MARK}\0".encode() in start
+    return not ours and (named or start.startswith(_SIGNATURES) or start[8:12] in _BRANDS)
 
 
 def walked(sources: Iterable[T]) -> Iterator[T | str]:

@@ -115,7 +115,7 @@ def _formats(common: bool) -> list[str]:
     """The decoders to try. All but JPEG and PNG are slow to import, so they wait until needed."""
     if common:
         return ["JPEG", "PNG"]
-    formats = ["WEBP", "TIFF", "BMP", "AVIF"]
+    formats = ["WEBP", "TIFF", "BMP", "AVIF", "GIF"]
     with suppress(ImportError):  # 32-bit Raspberry Pi OS has no wheel.
         import pillow_heif
 

@@ -79,7 +79,8 @@ def as_text(results: Iterable[Result], classifier: Classifier) -> Iterator[str]:
 
 def headline(result: Result) -> str:
     if result.status == "ok":
-        return printable(f"Most like: {result.name}" + f" ({result.label})" * (result.name != result.label))
+        coded = str(result.name).casefold() != str(result.label).casefold()
+        return printable(f"Most like: {result.name}" + f" ({result.label})" * coded)
     return printable(f"{'Cannot be judged' if result.status == 'unusable' else 'Error'}: {result.reason}")
 
 
@@ -89,6 +90,8 @@ def verdict(result: Result, classifier: Classifier) -> list[str]:
     score = f"malignancy {percent(result.malignancy or 0)}, threshold {classifier.threshold:.0%}"
     if not bundle.malignant:
         referral = "Refer to a clinician: this model cannot tell which of its classes are malignant"
+    elif not classifier.threshold:
+        referral = "Refer to a clinician: this model has no referral threshold, and refers every picture"
     elif result.refer:
         referral = f"Refer to a clinician ({score})"
     else:

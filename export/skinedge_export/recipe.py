@@ -175,7 +175,10 @@ def load_recipe(name: str, epochs: int | None = None, changes: Mapping[str, str]
             f"{', '.join(sorted(built_in))}"
         ) from error
     except (ValueError, msgspec.ValidationError) as error:
-        raise SkinedgeError(f"the recipe {name} is wrong: {error}") from error
+        changed = ", as --set changes it," * bool(changes)
+        raise SkinedgeError(
+            f"the recipe {name}{changed} is wrong: {error}. docs/recipes.md lists the keys and their values"
+        ) from error
 
 
 def _graphs(document: dict[str, Any]) -> list[dict[str, Any]]:

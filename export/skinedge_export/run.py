@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from skinedge.bundle import MANIFEST
 from skinedge.errors import SkinedgeError
 from skinedge.report import as_cell
 
@@ -72,7 +73,10 @@ class Run:
                 )
             return msgspec.json.decode(content, type=Description)
         except OSError as error:
-            raise SkinedgeError(f"{self.folder} is not a skinedge run: run.json: {error.strerror}") from error
+            cause = f"run.json: {error.strerror}"
+            if (self.folder / MANIFEST).exists():
+                cause = "it looks like a bundle, so give the folder that train wrote"
+            raise SkinedgeError(f"{self.folder} is not a skinedge run: {cause}") from error
         except msgspec.DecodeError as error:
             raise SkinedgeError(f"{self.path} is damaged, or is not skinedge's: {error}") from error
 

@@ -60,6 +60,8 @@ def train(request: Request, say: Say) -> bool:
         )
     # A first run that was killed may have left half a run.json.
     begun = run.folder.exists() and any(not name.startswith(".run.json.") for name in os.listdir(run.folder))
+    if begun and not run.path.exists():
+        raise SkinedgeError(f"{run.folder} is not empty, and is not a skinedge run: choose another --out")
     earlier = run.read() if begun else None
 
     findings = Findings()
@@ -72,7 +74,7 @@ def train(request: Request, say: Say) -> bool:
     store = PixelStore(samples + negatives, scratch, findings)
     samples = [sample for sample in samples if sample.path in store]
     if recipe.binary:
-        samples = _as_binary(samples, request.malignant)
+        samples = _as_binary(samples, request.malignant, say)
         request = replace(request, malignant=None)
     parts = split(samples, request.split, recipe.seed, findings, request.fold)
     # A tenth of the negatives stays unseen, so that the gate can be measured on them.
@@ -151,7 +153,7 @@ def _train_each(chosen: Sequence[Trained], run: Run, job: Job, start: Start | No
         own.checkpoint.unlink(missing_ok=True)
 
 
-def _malignant(classes: Collection[str], named: Sequence[str] | None) -> list[str]:
+def _malignant(classes: Collection[str], named: Sequence[str] | None, say: Say) -> list[str]:
     if named is None:
         return [label for label in classes if is_malignant(label)]
     codes = set(map(code_of, named))
@@ -159,17 +161,19 @@ def _malignant(classes: Collection[str], named: Sequence[str] | None) -> list[st
         raise SkinedgeError(
             f"--malignant names {', '.join(sorted(unknown))}: the classes are {', '.join(classes)}"
         )
+    if cancers := [label for label in classes if is_malignant(label) and code_of(label) not in codes]:
+        say(f"WARNING: --malignant leaves out {', '.join(cancers)}, which this model will count as benign.")
     return [label for label in classes if code_of(label) in codes]
 
 
-def _as_binary(samples: list[Sample], named: Sequence[str] | None) -> list[Sample]:
+def _as_binary(samples: list[Sample], named: Sequence[str] | None, say: Say) -> list[Sample]:
     classes = sorted({sample.label for sample in samples})
     if named is None and (unknown := [label for label in classes if code_of(label) not in KNOWN]):
         raise SkinedgeError(
             f"this recipe learns benign against malignant, and does not know {', '.join(unknown)}: "
             "name all malignant classes with --malignant"
         )
-    malignant = _malignant(classes, named)
+    malignant = _malignant(classes, named, say)
     return [replace(sample, label=COARSE[sample.label in malignant]) for sample in samples]
 
 
@@ -179,7 +183,9 @@ def _describe(
     classes = sorted({sample.label for sample in parts["train"]})
     if len(classes) < 2:
         raise SkinedgeError(f"expected two classes or more, got {classes}")
-    malignant = _malignant(classes, request.malignant)
+    if "unusable" in map(code_of, classes):
+        raise SkinedgeError("no class may be named unusable, as the gate's answer is: see --negatives")
+    malignant = _malignant(classes, request.malignant, say)
     counts = {part: dict(sorted(Counter(s.label for s in chosen).items())) for part, chosen in parts.items()}
     rows = [
         [label, "yes" if label in malignant else "no", *(f"{counts[part].get(label, 0):,}" for part in parts)]
@@ -187,8 +193,11 @@ def _describe(
     ]
     for line in table([["class", "malignant", *parts], *rows], left=2).split("\n"):
         say(line)
-    if request.malignant is None and (unknown := {label for label in classes if code_of(label) not in KNOWN}):
-        say(f"Unknown classes: {', '.join(sorted(unknown))}. Name all malignant classes with --malignant.")
+    if request.malignant is None and (unknown := [label for label in classes if code_of(label) not in KNOWN]):
+        say(
+            f"Unknown classes: {', '.join(unknown)}. They count as benign, unless you list every malignant "
+            f"class: --malignant {','.join([*malignant, 'NAME'])}"
+        )
     sources, licence = [folder.resolve().name for folder in request.data], "that of the training data"
     if request.start:
         inherited = Run(request.start).read().data

@@ -10,11 +10,11 @@ import click
 from .. import device
 from ..backends.choose import BACKENDS
 from ..drawn import lesion
-from ..errors import SkinedgeError
+from ..errors import BackendError, SkinedgeError
 from ..files import walked
 from ..report import printable, table
 from ..timing import measure
-from .options import comma_separated, format_option, model_options
+from .options import comma_separated, format_option, model_options, say
 
 
 @click.command()
@@ -49,7 +49,14 @@ def bench(
         measured = [measure(pictures, runs, **settings[0])]
     else:  # A process for each, or they would share one first run and one peak of memory.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-            measured = [pool.submit(measure, pictures, runs, **each).result() for each in settings]
+            measured = []
+            for each in settings:
+                try:
+                    measured.append(pool.submit(measure, pictures, runs, **each).result())
+                except BackendError as error:
+                    say(f"Not timed, backend {each['backend']}: {error}")
+        if not measured:
+            raise SkinedgeError("none of the backends can run here")
 
     versions = device.versions()
     if form == "json":

@@ -9,7 +9,7 @@ from .options import FOLDER, extra, say
 FORMATS = ("tflite", "onnx")
 NEXT = {
     "runner": "skinedge classify PICTURE --bundle {}",
-    "phone": "put {}/ensemble.tflite or .onnx in your app, and test it on the drawn pictures beside it",
+    "phone": "put the ensemble file from {} in your app, and test it on the drawn pictures beside it",
     "web": "serve {} over HTTPS, or try it with python -m http.server --bind 127.0.0.1 in that folder",
 }
 

@@ -25,6 +25,7 @@ def info(bundle: str | None, form: str) -> None:
         click.echo(json.dumps({"bundle": str(loaded.folder), "manifest": loaded.manifest, **here}))
         return
     threshold = loaded.voters().threshold
+    referred = f"from a malignancy of {threshold:.3f}" if threshold else "every picture"
     facts = [
         [
             "Bundle",
@@ -32,11 +33,12 @@ def info(bundle: str | None, form: str) -> None:
         ],
         ["Trained on", ", ".join(loaded.sources)],
         ["Licence", loaded.licence],
-        ["Vote", f"{loaded.vote}; refers from a malignancy of {threshold:.3f}"],
+        ["Vote", f"{loaded.vote}; refers {referred}"],
         ["Device", device.name()],
     ]
     if loaded.balanced_accuracy is not None:
-        facts.insert(3, ["Quality", f"balanced accuracy {loaded.balanced_accuracy:.3f} on its test split"])
+        tested = f"{loaded.manifest['quality'].get('test_pictures', 'its')} test pictures"
+        facts.insert(3, ["Quality", f"balanced accuracy {loaded.balanced_accuracy:.3f} on {tested}"])
     classes = [[c, loaded.names[c], "malignant" * (c in loaded.malignant)] for c in loaded.classes]
     rows = [
         [

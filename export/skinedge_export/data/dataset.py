@@ -13,7 +13,7 @@ from skinedge.errors import SkinedgeError
 from skinedge.files import is_picture, walk
 
 from . import tables
-from .diagnoses import COARSE, code_of, is_malignant
+from .diagnoses import COARSE, KNOWN, code_of, is_malignant
 from .tables import is_isic, picture_id
 
 PARTS = {
@@ -79,7 +79,11 @@ def read_datasets(folders: Sequence[Path], labels: Path | None, findings: Findin
                 *findings.lines(),
             ])
         )  # fmt: skip
-    spellings = Counter(map(code_of, {sample.label for sample in samples}))
+    names = sorted({sample.label for sample in samples})
+    spellings = Counter(map(code_of, names))
+    for name in names:
+        if spellings[code_of(name)] > 1:
+            findings.add(f"Merged as {code_of(name)}", name)
     for sample in samples:
         if spellings[code_of(sample.label)] > 1:
             sample.label = code_of(sample.label)
@@ -121,6 +125,9 @@ def _read_folder(
     labelled_by_table = False
     for table in [*found_tables, labels] if labels else found_tables:
         rows = tables.read_table(table, pictures) or []
+        if table is not labels and any(row.predicted for row in rows):
+            findings.add("Passed over, as a model's answers and no labels", table)
+            continue
         if table is labels and not any(row.labels for row in rows):
             raise SkinedgeError(
                 f"{labels} has no labels: expected a column of picture names such as image_id, "
@@ -146,8 +153,10 @@ def _read_folder(
                 fields[path].setdefault("split", part)
             if only:
                 said[path] = {only}
-            elif not labelled_by_table:
-                said[path].update([f for f in folders if f.casefold() not in PARTS][:1])
+            elif above := [f for f in folders if f.casefold() not in PARTS][:1]:
+                comparable = labels is None and {*map(code_of, [*above, *said[path]])} <= KNOWN.keys()
+                if not labelled_by_table or (said[path] and comparable):
+                    said[path].update(above)
             label = _agreed(said[path])
             if not said[path]:
                 findings.add("Left out, with no label", path)
@@ -159,6 +168,9 @@ def _read_folder(
 
 def _files_named(name: str, pictures: dict[str, list[Path]]) -> list[Path]:
     """A table may give folders with the name, which tell files of one name apart."""
+    if name.isdigit() and name not in pictures:  # A spreadsheet drops leading zeros.
+        padded = {name.zfill(width) for width in range(16)} & pictures.keys()
+        name = padded.pop() if len(padded) == 1 else name
     paths = pictures.get(name.rpartition("/")[2], [])
     if len(paths) > 1 and "/" in name:
         return [path for path in paths if f"/{picture_id(path.as_posix())}".endswith(f"/{name}")]

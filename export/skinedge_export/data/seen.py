@@ -39,7 +39,7 @@ def unseen(samples: list[Sample], bundle: Bundle, findings: Findings) -> list[Sa
     for sample, match in zip(samples, matches, strict=True):
         if sample.group in groups:
             what = "the picture" if "picture" in match else "its lesion or patient"
-            findings.add(f"Left out, as the model was trained or tuned on {what}", sample.path.name)
+            findings.add(f"Left out, as the model was trained or tuned on {what}", sample.path)
     return [sample for sample in samples if sample.group not in groups]
 
 

@@ -46,6 +46,8 @@ class Row:
     id: str
     labels: tuple[str, ...]
     fields: dict[str, str] = field(default_factory=dict)
+    predicted: bool = False
+    """Whether the label is a model's, from `skinedge classify`."""
 
 
 def picture_id(name: str) -> str:
@@ -62,8 +64,12 @@ def is_isic(picture: str) -> bool:
 
 
 def read_table(path: Path, pictures: Container[str] = ()) -> list[Row] | None:
-    """The table's rows, or None if no column names pictures. `pictures` helps where no heading does."""
-    rows = [row for row in _cells(path) if any(row)]
+    """All sheets' rows, or None if no column names pictures. `pictures` helps where no heading does."""
+    sheets = (_read_sheet([row for row in sheet if any(row)], pictures) for sheet in _sheets(path))
+    return [row for rows in sheets for row in rows or []] or None
+
+
+def _read_sheet(rows: list[list[str]], pictures: Container[str]) -> list[Row] | None:
     for number, row in enumerate(rows[:20]):
         headings = [words(cell) for cell in row]
         column = next((name for name in _ID if name in headings), None)
@@ -80,20 +86,27 @@ def read_table(path: Path, pictures: Container[str] = ()) -> list[Row] | None:
     return _interpret([{"id": name, column: label} for name, label in pairs], ["id", column], "id")
 
 
-def _cells(path: Path) -> list[list[str]]:
+def _sheets(path: Path) -> list[list[list[str]]]:
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise SkinedgeError(f"cannot read the table {path}: save it as .xlsx or CSV")
     try:
         if path.suffix.lower() == ".xlsx":
             import openpyxl
 
             with path.open("rb") as file:
-                sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
-                rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
+                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+                sheets = [list(sheet.values) for sheet in book.worksheets if sheet.sheet_state == "visible"]
         else:
             text = str(charset_normalizer.from_path(path).best() or "")
-            rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=max("\t;,|", key=text.count)))
+            delimiter = max("\t;,|", key=text.count)
+            sheets = [list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter))]
     except (OSError, csv.Error, zipfile.BadZipFile, KeyError) as error:
         raise SkinedgeError(f"cannot read the table {path}: {error}") from error
-    return [[re.sub(r"^(\d+)[.,]0+$", r"\1", cell.strip()) for cell in row] for row in rows]
+    return [[list(map(_text, row)) for row in sheet] for sheet in sheets]
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else re.sub(r"^(\d+)[.,]0+$", r"\1", str(cell).strip())
 
 
 def _interpret(records: list[dict[str, str]], headings: list[str], id_column: str) -> list[Row]:
@@ -129,6 +142,7 @@ def _interpret(records: list[dict[str, str]], headings: list[str], id_column: st
                 for name, columns in _FIELDS.items()
                 if (value := first(record, columns))
             },
+            {"malignancy", "refer", "total ms"} <= record.keys(),
         )
         for record in records
     ]

@@ -48,11 +48,11 @@ def evaluate(samples: list[Sample], findings: Findings, classifier: Classifier) 
         if code_of(sample.label) in codes or code_of(sample.label) in KNOWN:
             comparable.append(sample)
         else:
-            findings.add(f"Left out, of the class {sample.label}, which the model lacks", sample.path.name)
+            findings.add(f"Left out, of the class {sample.label}, which the model lacks", sample.path)
     results = classifier.classify_many(sample.path for sample in comparable)
     read = []
     for sample, result in zip(
-        comparable, tqdm(results, "Classifying", len(comparable), leave=False), strict=True
+        comparable, tqdm(results, "Classifying", len(comparable), leave=False, disable=None), strict=True
     ):
         if result.status == "error":
             findings.add("Left out, unreadable", f"{sample.path} ({result.reason})")
@@ -67,9 +67,7 @@ def evaluate(samples: list[Sample], findings: Findings, classifier: Classifier) 
     )
     for index in np.flatnonzero(truth < 0):
         sample = read[index][0]
-        findings.add(
-            f"Scored on referral only, as the model lacks the class {sample.label}", sample.path.name
-        )
+        findings.add(f"Scored on referral only, as the model lacks the class {sample.label}", sample.path)
     ok = np.array([result.status == "ok" for _, result in read])
     counts = metrics.resample(np.array([sample.group for sample, _ in read]))
     evaluation = Evaluation(
@@ -106,7 +104,7 @@ def _dice(
     if not (any(sample.mask for sample in samples) and classifier.segmenter):
         return None
     scores = np.full(len(samples), np.nan)
-    for index, sample in enumerate(tqdm(samples, "Outlining", leave=False)):
+    for index, sample in enumerate(tqdm(samples, "Outlining", leave=False, disable=None)):
         if sample.mask:
             try:
                 picture = load(sample.path, classifier.bundle.input_size)

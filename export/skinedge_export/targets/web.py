@@ -60,6 +60,8 @@ def _fetched(path: Path) -> bytes:
 
 
 def formats(asked: Sequence[str]) -> Sequence[str]:
+    if "onnx" not in asked:
+        raise SkinedgeError("the web app runs ONNX files: leave --format out")
     runtime()  # Fail before the conversions, if it cannot be had.
     return ["onnx"]
 

@@ -54,7 +54,9 @@ function showAnswer(result, { classes, names, threshold }, image, ms) {
   const ranked = classes.map((name, index) => [names[name], probabilities[index]]).sort((a, b) => b[1] - a[1]);
   fill("probabilities", ranked.map(([name, share]) => [name, bar(share), percent(share)]));
   fill("members", [...members.map((m) => [m.name.replaceAll("_", " "), m.label, m.ms.toFixed(0)]), ["whole picture", "", ms.toFixed(0)]]);
-  const score = `Malignancy ${percent(result.malignancy)}, threshold ${Math.round(100 * threshold)}%.`;
+  const score = threshold
+    ? `Malignancy ${percent(result.malignancy)}, threshold ${Math.round(100 * threshold)}%.`
+    : "This model has no referral threshold, and refers every picture.";
   const disagree = classes[top(probabilities)] === label ? "" : ` The members disagree: pooled, they favour ${ranked[0][0]}.`;
   show({
     lead: "Most like",
