@@ -24,7 +24,7 @@ BUDGETS = {
     "max-vote-zoo": """
         views=2500 sizes=128 alexnet.epochs=1 alexnet.sizes=96
         vgg16.backbones=efficientnet_lite0
-        xception.backbones=mobilenetv4_small
+        xception.backbones=efficientnet_lite0 xception.sizes=96
         resnet50v2.backbones=resnet50 resnet50v2.sizes=64
         densenet201.backbones=densenet121 densenet201.sizes=64
         inception_resnet_v2.backbones=inception_v3 inception_resnet_v2.sizes=96""",

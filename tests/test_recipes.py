@@ -12,7 +12,7 @@ from skinedge_export.recipe import load_recipe
 SMALL = ["pretrained=false", "sizes=96", "gate.sizes=32", "gate.frozen_blocks=15", "epochs=1"]
 RECIPES = {  # Each with its changes, its export's options and its members.
     "colour-texture-vote": (["generations=2", "trees=8"], [], 3),
-    "soft-vote-cnn": (["segmenter.sizes=32", "segmenter.epochs=6", "views=16"], ["--target", "phone"], 4),
+    "soft-vote-cnn": (["segmenter.sizes=32", "segmenter.epochs=6", "views=16"], [], 4),
     "weighted-fusion": (["frozen_blocks=4", "batch=8"], [], 2),
     "max-vote-zoo": (["views=16"], ["--format", "tflite"], 10),
     "deep-elm": (["elm.sizes=32", "views=32", "features=32", "generations=2"], [], 1),

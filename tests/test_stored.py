@@ -40,5 +40,6 @@ def test_a_stored_bundle_gives_its_answers(stored):
 
 
 def test_a_stored_run_exports_to_the_same_answers(stored):
-    run("export", stored / "run", "--out", stored / "anew", "--format", "tflite")
+    """For a phone, so that the export also checks a single file with ties and a segmented member."""
+    run("export", stored / "run", "--out", stored / "anew", "--format", "tflite", "--target", "phone")
     assert_same_answers(stored, stored / "anew")
