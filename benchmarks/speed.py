@@ -6,6 +6,8 @@ FOLDER holds 600x450 JPEGs. FLOAT32_BUNDLE is from `skinedge export --precision 
 MediaPipe is timed if it is installed.
 """
 
+import compileall
+import random
 import statistics
 import subprocess
 import sys
@@ -59,10 +61,10 @@ def mediapipe(graph):
 
 
 def race(sides, inputs):
-    """Each side's median milliseconds."""
-    times = {name: [] for name in sides}
+    """Each side's median milliseconds. The order varies, since a side inherits the last one's caches."""
+    times, rng = {name: [] for name in sides}, random.Random(0)
     for item in [inputs[0], *inputs]:
-        for name, side in sides.items():
+        for name, side in rng.sample(list(sides.items()), len(sides)):
             start = time.perf_counter()
             side(item)
             times[name].append((time.perf_counter() - start) * 1000)
@@ -94,7 +96,7 @@ def main(folder, float_bundle, scratch):
     if find_spec("mediapipe"):
         sides["MediaPipe, one int8 MobileNetV2"] = mediapipe(shipped.members[0])
     large = [enlarged(path, scratch / f"{path.stem}.jpg", (4000, 3000)) for path in small[:3]]
-    columns = race(sides, (small * 60)[:60]), race(sides, large * 4)
+    columns = race(sides, (small * 120)[:120]), race(sides, large * 10)
     print(device.name(), device.versions())
     print(
         table(
@@ -113,12 +115,13 @@ def main(folder, float_bundle, scratch):
         "Folder, pictures a second:",
         {n: 1e5 / ms for n, ms in race(batch, [(small * 100)[:100]] * 3).items()},
     )
+    compileall.compile_dir(Path(device.__file__).parent, quiet=1)  # As pip does, except in a checkout.
     commands = {
         "skinedge classify": [Path(sys.executable).with_name("skinedge"), "classify", small[0]],
         "imports alone": [sys.executable, "-c", "import numpy, PIL.Image, click, ai_edge_litert.interpreter"],
     }
     runs = {n: lambda _, c=c: subprocess.run(c, capture_output=True, check=True) for n, c in commands.items()}
-    print("Whole process, ms:", race(runs, range(10)))
+    print("Whole process, ms:", race(runs, range(30)))
     huge = enlarged(small[0], scratch / "huge.jpg", (8000, 6000))
     for path, count in ((huge, 1), (small[0], 100), (small[0], 10_000)):
         peak = float(subprocess.check_output([sys.executable, "-c", MEMORY, path, str(count)]))

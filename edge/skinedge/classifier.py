@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
+from PIL import Image
 
-from .backends.choose import BACKENDS, open_graph
+from .backends.choose import BACKENDS, open_graph, read_graph
 from .backends.session import Output, Sessions
 from .bundle import Bundle, Graph
 from .errors import BackendError, PictureError, SkinedgeError
@@ -80,9 +81,11 @@ class Classifier:
         self.threads_per_graph = max(1, self.threads // len(graphs))
         self._lanes = self.threads // self.threads_per_graph
         self._pool = ThreadPoolExecutor(self._lanes, "skinedge")
+        contents = self._pool.map(lambda graph: read_graph(self.bundle, graph, backend, delegate), graphs)
+        Image.preinit()  # The first picture would wait for these imports.
         self._side_by_side = [
-            open_graph(self.bundle, graph, backend, self.threads_per_graph, delegate, delegate_options)
-            for graph in graphs
+            open_graph(self.bundle, graph, backend, self.threads_per_graph, delegate, delegate_options, file)
+            for graph, file in zip(graphs, list(contents), strict=True)
         ]
         self._gated, self._backend = gate, backend
         self._cutter = self.segmenter if any(member.segmented for member in self.members) else None
@@ -96,19 +99,28 @@ class Classifier:
 
     def classify(self, picture: Source) -> Result:
         """Classify a path, a file's bytes, a PIL image or an RGB array. A bad picture gives a result too."""
-        return self._classify(picture, self._lanes).result
+        return self._classify(picture).result
 
     def classify_many(self, pictures: Iterable[Source]) -> Iterator[Result]:
         """Results in input order, from all threads. Folders are walked. Memory stays flat."""
-        return self._many(lambda source: self._classify(source, 1).result, pictures)
+        return self._many(self.classify, pictures)
 
     def explain(self, picture: Source) -> "Explanation":
         """The result, with the lesion's outline and a picture of what the members saw."""
-        return self._explain(picture, self._lanes)
+        from .explanation import Explanation, explained
+
+        result, loaded, outputs, outline = self._classify(picture)
+        if loaded is None:
+            return Explanation(result)
+        try:
+            outline = outline or (self.segmenter.run(loaded.pixels) if self.segmenter else None)
+            return explained(self, picture, result, loaded, outputs, outline)
+        except (PictureError, BackendError) as error:
+            return Explanation(Result(result.path, "error", str(error), timing_ms=result.timing_ms))
 
     def explain_many(self, pictures: Iterable[Source]) -> Iterator["Explanation"]:
         """As `classify_many`."""
-        return self._many(lambda source: self._explain(source, 1), pictures)
+        return self._many(self.explain, pictures)
 
     def _many(self, answer: Callable[[Source], T], pictures: Iterable[Source]) -> Iterator[T]:
         sources = walked([pictures] if isinstance(pictures, str | os.PathLike) else pictures)
@@ -170,19 +182,7 @@ class Classifier:
             raise SkinedgeError(f"expected one member or more of {', '.join(known)}")
         return [member for member in self.bundle.members if member.name in wanted]
 
-    def _explain(self, source: Source, lanes: int) -> "Explanation":
-        from .explanation import Explanation, explained
-
-        result, picture, outputs, outline = self._classify(source, lanes)
-        if picture is None:
-            return Explanation(result)
-        try:
-            outline = outline or (self.segmenter.run(picture.pixels) if self.segmenter else None)
-            return explained(self, source, result, picture, outputs, outline)
-        except (PictureError, BackendError) as error:
-            return Explanation(Result(result.path, "error", str(error), timing_ms=result.timing_ms))
-
-    def _classify(self, source: Source, lanes: int) -> _Judged:
+    def _classify(self, source: Source) -> _Judged:
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         start, timing = time.perf_counter(), {}
 
@@ -199,7 +199,7 @@ class Classifier:
                 )
                 return _Judged(Result(path, "unusable", reason, timing_ms=timed("total")))
             outline = self._cutter.run(picture.pixels) if self._cutter else None
-            outputs = self._run(picture.pixels, outline.extra if outline else None, lanes)
+            outputs = self._run(picture.pixels, outline.extra if outline else None)
         except (PictureError, BackendError) as error:
             return _Judged(Result(path, "error", str(error), timing_ms=timed("total")))
         if outline:
@@ -214,8 +214,8 @@ class Classifier:
         timed("total")
         return _Judged(result, picture, outputs, outline)
 
-    def _run(self, pixels: Pixels, cut_out: Pixels | None, lanes: int) -> list[Output]:
-        """Run every graph. This thread and its helpers each take the next one that is waiting."""
+    def _run(self, pixels: Pixels, cut_out: Pixels | None) -> list[Output]:
+        """Run every graph. This thread, and any that is idle, each take the next one that is waiting."""
         waiting = deque(self._side_by_side)
         outputs: dict[Sessions, Output] = {}
 
@@ -225,7 +225,7 @@ class Classifier:
                     cut = cut_out if sessions.graph.segmented else None
                     outputs[sessions] = sessions.run(pixels if cut is None else cut)
 
-        helpers = [self._pool.submit(work) for _ in range(min(lanes, len(waiting)) - 1)]
+        helpers = [self._pool.submit(work) for _ in range(min(self._lanes, len(waiting)) - 1)]
         work()
         for helper in helpers:
             if not helper.cancel():

@@ -51,6 +51,7 @@ def cli() -> None:
 def main() -> None:
     # OpenBLAS starts threads that spin while the graphs need the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -11,6 +11,21 @@ from .session import Sessions
 BACKENDS = ("auto", "cpu", "gpu", "onnx")
 
 
+def _runs_on_onnx(graph: Graph, backend: str, delegate: str | None) -> bool:
+    return backend == "onnx" or (backend == "auto" and not delegate and "tflite" not in graph.files)
+
+
+def read_graph(bundle: Bundle, graph: Graph, backend: str, delegate: str | None = None) -> bytes:
+    """The checked file that `open_graph` needs. Reading and hashing it lets other threads go on."""
+    form = "onnx" if _runs_on_onnx(graph, backend, delegate) else "tflite"
+    if form not in graph.files:
+        raise BackendError(
+            f"{bundle.folder} has no {form} files: write a bundle that has with "
+            f"skinedge export --format {form} --out DIR"
+        )
+    return graph.files[form].read()
+
+
 def open_graph(
     bundle: Bundle,
     graph: Graph,
@@ -18,18 +33,11 @@ def open_graph(
     threads: int,
     delegate: str | None = None,
     delegate_options: Mapping[str, str] | None = None,
+    read_ahead: bytes | None = None,
 ) -> Sessions:
     """Accelerators get the CNN members only. The other graphs need float32's precision, or are small."""
-    if backend == "auto" and not delegate and "tflite" not in graph.files:
-        backend = "onnx"
-    form = "onnx" if backend == "onnx" else "tflite"
-    if form not in graph.files:
-        raise BackendError(
-            f"{bundle.folder} has no {form} files: write a bundle that has with "
-            f"skinedge export --format {form} --out DIR"
-        )
-    content = graph.files[form].read()
-    if backend == "onnx":
+    content = read_ahead or read_graph(bundle, graph, backend, delegate)
+    if _runs_on_onnx(graph, backend, delegate):
         return Sessions(graph, lambda: onnx.OnnxSession(content, threads))
     if graph.kind == "cnn" and delegate:
         return Sessions(
