@@ -32,6 +32,13 @@ def test_the_shipped_model_exports_without_a_dataset(classifier, tmp_path, preci
         np.testing.assert_allclose(shares(result), shares(classifier.classify(SAMPLE)), atol=0.1)
 
 
+def test_every_shipped_network_stays_near_its_float_model_in_int8(tmp_path):
+    """MobileNetV4 drifts by 0.09 unless its uneven channels are evened out."""
+    rows = run("export", "--out", tmp_path, "--format", "tflite").stdout.splitlines()
+    drifts = {row.split()[0]: float(row.split()[-1]) for row in rows if "%" in row}
+    assert "mobilenetv4" in drifts and max(drifts.values()) < 0.05
+
+
 def test_a_drifted_member_fails_and_leaves_nothing(training, tmp_path):
     folder = shutil.copytree(training[0], tmp_path / "run")
     record = Record.load(folder / "members" / "net.safetensors")
