@@ -159,3 +159,16 @@ import skinedge
 print(skinedge.Classifier(backend="cpu").classify({str(SAMPLE)!r}).status)
 print(*{{"tensorflow", "sklearn", "cv2", "skinedge_export", "onnxruntime"}} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["ok"]
+
+
+def test_a_classifier_made_before_a_fork_works_after_it():
+    program = """
+import os, signal, sys, skinedge
+classifier = skinedge.Classifier(threads=2, backend="cpu")
+if not os.fork():
+    signal.alarm(60)
+    print(*(result.status for result in classifier.classify_many([sys.argv[1]] * 2)))
+else:
+    os.wait()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, SAMPLE], text=True) == "ok ok\n"

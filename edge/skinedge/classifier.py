@@ -81,11 +81,12 @@ class Classifier:
         self.threads_per_graph = max(1, self.threads // len(graphs))
         self._lanes = self.threads // self.threads_per_graph
         self._pool = ThreadPoolExecutor(self._lanes, "skinedge")
-        contents = self._pool.map(lambda graph: read_graph(self.bundle, graph, backend, delegate), graphs)
-        Image.preinit()  # The first picture would wait for these imports.
+        with ThreadPoolExecutor(self._lanes) as readers:  # The pool starts no thread yet, so a fork is safe.
+            contents = readers.map(lambda graph: read_graph(self.bundle, graph, backend, delegate), graphs)
+            Image.preinit()  # The first picture would wait for these imports.
         self._side_by_side = [
             open_graph(self.bundle, graph, backend, self.threads_per_graph, delegate, delegate_options, file)
-            for graph, file in zip(graphs, list(contents), strict=True)
+            for graph, file in zip(graphs, contents, strict=True)
         ]
         self._gated, self._backend = gate, backend
         self._cutter = self.segmenter if any(member.segmented for member in self.members) else None

@@ -26,7 +26,11 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return getattr(importlib.import_module(f"skinedge.commands.{cmd_name}"), cmd_name)
+        gc.disable()  # Imports make many objects and no garbage.
+        try:
+            return getattr(importlib.import_module(f"skinedge.commands.{cmd_name}"), cmd_name)
+        finally:
+            gc.enable()
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -51,7 +55,6 @@ def cli() -> None:
 def main() -> None:
     # OpenBLAS starts threads that spin while the graphs need the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
