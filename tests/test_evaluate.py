@@ -30,6 +30,7 @@ def test_a_new_picture_of_a_trained_lesion_is_left_out_too(exporting, drawn_data
 def test_text_subgroups_and_a_report_in_which_names_stay_text(exporting, tmp_path):
     data = draw_classes(tmp_path / "data", 2, first_seed=2000)
     (data / "mel" / "2000.jpg").rename(data / "<script>.jpg")
+    (data / "nv" / "2003.jpg").rename(data / "2003.jpg")
     rows = ["<script>,nv,<i>,45", "2001,mel,f,50", "2002,nv,f,85", "2003,scc,m,", "2004,wart,m,"]
     (data / "labels.csv").write_text("\n".join(["image_id,label,sex,age", *rows]))
     report = tmp_path / "report.html"
