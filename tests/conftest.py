@@ -58,6 +58,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name != "test_recipes.py")
 
 
+def drifts_of(report):
+    """By graph and format, from what `export` printed."""
+    return {tuple(row[:2]): float(row[-1]) for row in map(str.split, report.splitlines()) if "%" in row[-2]}
+
+
 def run(*arguments, status=0, **options):
     """The command line, in this process."""
     result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, **options)

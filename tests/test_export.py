@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from conftest import SAMPLE, run
+from conftest import SAMPLE, drifts_of, run
 from skinedge import Classifier
 from skinedge.bundle import Bundle
 from skinedge_export.storage import Record
@@ -34,9 +34,8 @@ def test_the_shipped_model_exports_without_a_dataset(classifier, tmp_path, preci
 
 def test_every_shipped_network_stays_near_its_float_model_in_int8(tmp_path):
     """MobileNetV4 drifts by 0.09 unless its uneven channels are evened out."""
-    rows = run("export", "--out", tmp_path, "--format", "tflite").stdout.splitlines()
-    drifts = {row.split()[0]: float(row.split()[-1]) for row in rows if "%" in row}
-    assert "mobilenetv4" in drifts and max(drifts.values()) < 0.05
+    drifts = drifts_of(run("export", "--out", tmp_path, "--format", "tflite").stdout)
+    assert ("mobilenetv4", "tflite") in drifts and max(drifts.values()) < 0.05
 
 
 def test_a_drifted_member_fails_and_leaves_nothing(training, tmp_path):

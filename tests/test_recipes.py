@@ -2,7 +2,7 @@
 
 import pytest
 
-from conftest import PIGMENTS, SAMPLE, draw_classes, records, run
+from conftest import PIGMENTS, SAMPLE, draw_classes, drifts_of, records, run
 from skinedge import Classifier, SkinedgeError
 from skinedge.bundle import Bundle
 from skinedge.drawn import lesion
@@ -34,7 +34,7 @@ def test_a_papers_recipe_trains_exports_and_classifies(name, few, tmp_path):
     run("train", few, "--recipe", name, "--out", tmp_path / "run", *settings(*SMALL, *changes))
     report = run("export", tmp_path / "run", "--out", tmp_path / "bundle", *options).stdout
     # The export has compared each file with its Keras or scikit-learn original.
-    drifts = {tuple(row[:2]): float(row[-1]) for row in map(str.split, report.splitlines()) if "%" in row[-2]}
+    drifts = drifts_of(report)
     assert len({graph for graph, _ in drifts}) > members
     assert max(drift for (graph, _), drift in drifts.items() if graph != "gate") < 0.08
     if name in ("weighted-fusion", "deep-elm"):  # A run's kernels are float16, and int8 ones are half that.
