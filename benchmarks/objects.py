@@ -14,27 +14,28 @@ from pathlib import Path
 from PIL import Image
 
 from skinedge import Classifier
+from skinedge.files import walked
 
 GROUNDS = {"on paper": (235, 233, 228), "on skin colour": (214, 170, 150)}
 TRIVIAL = ("too small", "without colour")
 
 
 def scenes(image):
-    if image.convert("RGBA").getextrema()[3][0] == 255:
+    if image.getextrema()[3][0] == 255:
         yield "whole pictures", image
         return
     side = int(1.3 * max(image.size))
     for name, colour in GROUNDS.items():
         scene = Image.new("RGBA", (side, side), colour)
-        scene.alpha_composite(image.convert("RGBA"), ((side - image.width) // 2, (side - image.height) // 2))
+        scene.alpha_composite(image, ((side - image.width) // 2, (side - image.height) // 2))
         yield f"cut-outs {name}", scene
 
 
 def main(folder):
     classifier, refused = Classifier(), {}
-    for path in sorted({path.resolve() for path in folder.rglob("*") if path.suffix in (".jpg", ".png")}):
+    for path in sorted({Path(path).resolve() for path in walked([folder])}):
         with Image.open(path) as image:
-            for name, scene in scenes(image):
+            for name, scene in scenes(image.convert("RGBA")):
                 result = classifier.classify(scene.convert("RGB"))
                 if result.status == "ok":
                     print(f"Accepted as {result.label}: {path.name}, {name}")
