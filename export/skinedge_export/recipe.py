@@ -62,6 +62,10 @@ class Cnn(Finetuned, tag="cnn", frozen=True, kw_only=True):
     """The weight of the loss between two processings of one view, at the last size."""
     mixup: Share = 0.0
     """The share of views that are blended with another picture, and its label."""
+    conditions: Weight = 1.0
+    """Scales how often views get hair, ink, glare, a tint, a lens's rim or more distance."""
+    crop: Whole = 0
+    """The side of the central square that it sees, in pixels of the input. 0 is the whole frame."""
     head_filters: Whole = 0
     """Of a 3x3 convolution ahead of the pooling."""
     pooling: Literal["mean", "max"] = "mean"

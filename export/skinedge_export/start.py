@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from skinedge.errors import SkinedgeError
 
 from .data import seen
@@ -45,6 +47,7 @@ class Start:
         if not self.has(settings):
             return None
         record = self._run.record(settings)
-        if self.description.classes != self._classes:
-            del record.arrays["head.weight"], record.arrays["head.bias"]
+        kept = np.equal.outer(np.array(self.description.classes), np.array(self._classes))
+        for name in ("head.weight", "head.bias"):
+            record.arrays[name] = record.arrays[name].astype(np.float32) @ kept
         return record

@@ -5,6 +5,8 @@ import numpy as np
 
 from skinedge.picture import Pixels
 
+from . import artifacts
+
 _FILTERS = (cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_LANCZOS4)
 _NOISE = np.random.default_rng(0).standard_normal((512, 512, 3), np.float32)
 
@@ -40,13 +42,41 @@ def light(pixels: Pixels, rng: np.random.Generator, strength: float = 1.0) -> Pi
     return cv2.transform(pixels, np.column_stack([contrast * matrix, offset]))
 
 
+def tint(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    """Darker skin, or the cast of a lamp that the camera did not correct for."""
+    if rng.random() < 0.5:
+        gains = np.array([0.55, 0.42, 0.35]) ** (rng.uniform(0.15, 1.15) * rng.uniform(0.88, 1.12, 3))
+    else:
+        gains = np.exp(rng.uniform(-0.3, 0.3) * np.array([-0.85, 0, 1]) + rng.normal(0, 0.03, 3))
+    return cv2.transform(pixels, np.diag(gains))
+
+
+# In the order in which they happen to a photo, each with its chance.
+_CONDITIONS = (
+    (artifacts.farther, 0.1),
+    (artifacts.ink, 0.08),
+    (artifacts.hair, 0.15),
+    (tint, 0.3),
+    (artifacts.glare, 0.08),
+    (artifacts.surround, 0.14),
+)
+
+
+def conditions(pixels: Pixels, rng: np.random.Generator, rate: float = 1.0) -> Pixels:
+    """As pictures are really taken. `rate` scales the chance of each change."""
+    for change, chance in _CONDITIONS:
+        if rng.random() < chance * rate:
+            pixels = change(pixels, rng)
+    return pixels
+
+
 def process(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     """Resample, soften or sharpen, add noise and compress, as cameras and apps do."""
     side = len(pixels)
     if rng.random() < 0.35:
         between = int(side * np.exp(rng.uniform(-0.25, 0.35)))
         for size in (between, side):
-            pixels = cv2.resize(pixels, (size, size), interpolation=_FILTERS[rng.integers(3)])
+            pixels = cv2.resize(pixels, (size, size), interpolation=_FILTERS[rng.integers(len(_FILTERS))])
     if rng.random() < 0.6:
         softness = rng.uniform(-0.8, 0.8)
         pixels = cv2.addWeighted(pixels, 1 - softness, cv2.GaussianBlur(pixels, (3, 3), 0.8), softness, 0)

@@ -125,11 +125,16 @@ class Part:
     def mask(self, index: int) -> Pixels:
         return self.store.masks[self.samples[index].path]
 
+    def sources(self) -> NDArray[np.int64]:
+        """An index for each picture's data set and modality."""
+        return np.unique(
+            [f"{s.source} {s.fields.get('modality')}" for s in self.samples], return_inverse=True
+        )[1]
+
     def chances(self, balance: float) -> NDArray[np.float64]:
-        """How often to draw each picture: rare classes more, much-photographed lesions less."""
+        """How often to draw each picture: what is rare in its source more, much-photographed lesions less."""
         _, groups, sizes = np.unique([s.group for s in self.samples], return_inverse=True, return_counts=True)
+        cells = np.unique(self.sources() * (self.labels.max() + 1) + self.labels, return_inverse=True)[1]
         weights = sizes[groups] ** -0.5
-        weights *= (np.bincount(self.labels) ** (1 - balance) / np.bincount(self.labels, weights))[
-            self.labels
-        ]
+        weights *= (np.bincount(cells) ** (1 - balance) / np.bincount(cells, weights))[cells]
         return weights / weights.sum()

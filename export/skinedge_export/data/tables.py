@@ -29,6 +29,7 @@ _FIELDS = {
     "patient": ("patient id", "patient"),
     "same_as": ("image b",),
     "split": ("split", "subset", "partition"),
+    "modality": ("image type",),
     "sex": ("sex", "gender"),
     "age": ("age", "age approx", "age approximate"),
     "site": ("localization", "anatom site general", "anatom site general challenge", "site", "region"),

@@ -20,6 +20,11 @@ from .job import Graph, Job
 from .network import Network
 
 
+def centre(pixels, side):
+    start = (pixels.shape[-2] - side) // 2
+    return pixels[..., start : start + side, start : start + side, :] if side else pixels
+
+
 class Classes(Course):
     """Varied views with their classes. At the last size, some views come twice, processed differently."""
 
@@ -28,7 +33,11 @@ class Classes(Course):
     def __init__(self, settings: Cnn, job: Job) -> None:
         super().__init__(settings, job)
         self.chances = job.train.chances(settings.balance)
-        self.log_priors = np.log(np.bincount(job.train.labels, self.chances)).astype(np.float32)
+        sources = job.train.sources()
+        drawn = np.zeros((sources.max() + 1, job.classes))
+        np.add.at(drawn, (sources, job.train.labels), self.chances)
+        priors = 0.9 * drawn / drawn.sum(axis=1, keepdims=True) + 0.1 * drawn.sum(axis=0)
+        self.priors = priors[sources]
 
     def network(self) -> Network:
         return Network(self.settings, self.job.classes)
@@ -42,24 +51,33 @@ class Classes(Course):
             self._view(index, rng) for index in rng.choice(len(self.chances), count - twins, p=self.chances)
         ]
         views += views[:twins]
-        pictures = [self.shrink(augment.process(view, rng), size) for view, _ in views]
+        s = self.settings
+        taken = (augment.light(augment.conditions(view, rng, s.conditions), rng) for view, _ in views)
+        pictures = [self.shrink(centre(augment.process(view, rng), s.crop), size) for view in taken]
         return np.array(pictures), np.array([target for _, target in views], np.float32)
 
     def _view(self, index: int, rng: np.random.Generator) -> tuple[Pixels, np.ndarray]:
         train, targets = self.job.train, np.eye(self.job.classes)
-        view, target = augment.view(train[index], rng), targets[train.labels[index]]
+        view, target = (
+            augment.view(train[index], rng),
+            np.stack([targets[train.labels[index]], self.priors[index]]),
+        )
         if self.settings.mixup and rng.random() < self.settings.mixup:
             other, share = rng.choice(len(self.chances), p=self.chances), rng.beta(0.5, 0.5)
             view = cv2.addWeighted(view, 1 - share, augment.view(train[other], rng), share, 0)
-            target = (1 - share) * target + share * targets[train.labels[other]]
-        return augment.light(view, rng), target
+            target = (1 - share) * target + share * np.stack(
+                [targets[train.labels[other]], self.priors[other]]
+            )
+        return view, target
 
     def loss(self, network: Network, pictures: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         embedding = network.embed(pictures, training=True)
         # With the sampling prior added here, the network's own logits assume equal priors.
-        logits = network.head(network.dropout(embedding, training=True)) + self.log_priors
+        logits = network.head(network.dropout(embedding, training=True)) + tf.math.log(targets[:, 1])
         loss = tf.reduce_mean(
-            keras.losses.categorical_crossentropy(targets, logits, from_logits=True, label_smoothing=0.03)
+            keras.losses.categorical_crossentropy(
+                targets[:, 0], logits, from_logits=True, label_smoothing=0.03
+            )
         )
         if twins := self._twins(*pictures.shape[:2]):
             logs = tf.nn.log_softmax(network.head(embedding))
@@ -71,7 +89,7 @@ class Classes(Course):
     def validate(self, predict: Predict, size: int) -> dict[str, float]:
         labels = self.job.validation.labels
         logits = np.concatenate([
-            predict(np.array([self.shrink(pixels, size) for pixels in batch], np.float32))
+            predict(np.array([self.shrink(centre(pixels, self.settings.crop), size) for pixels in batch], np.float32))
             for batch in batches(self.job.validation)
         ])  # fmt: skip
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
@@ -88,7 +106,9 @@ def train(settings: Cnn, job: Job) -> Record:
     arrays = network.stored()
     # An export needs from real pictures: measured activations, and logits to calibrate.
     network.restore(arrays)
-    measured = network.backbones[0].measure(calibration(job.train, job.seed), settings.sizes[-1])
+    measured = network.backbones[0].measure(
+        (centre(b, settings.crop) for b in calibration(job.train, job.seed)), settings.sizes[-1]
+    )
     outputs = traced(_graph(settings, network, Record(arrays), int8=False))
     logits = [outputs(batch)["scores"] for batch in batches(job.validation)]
     validation = np.concatenate([np.empty((0, job.classes), np.float32), *logits])
@@ -110,7 +130,9 @@ def _graph(settings: Cnn, network: Network, record: Record, int8: bool) -> Graph
     kernel, bias = record.arrays["head.weight"].astype(np.float32), record.arrays["head.bias"]
 
     def outputs(picture: tf.Tensor) -> dict[str, tf.Tensor]:
-        last = network.backbones[0].constant(picture, settings.sizes[-1], record.arrays if int8 else None)[-1]
+        last = network.backbones[0].constant(
+            centre(picture, settings.crop), settings.sizes[-1], record.arrays if int8 else None
+        )[-1]
         whole, places = constant(network.neck)(last)
         activation = tf.reshape(places @ kernel, (-1, *last.shape[1:3], len(bias)))
         return {"scores": whole @ kernel + bias, "activation": activation}

@@ -174,7 +174,7 @@ def _optimizer(settings: Finetuned, steps: int) -> keras.optimizers.Optimizer:
         adam_weight_decay=None,
         momentum=0.9,
         ns_steps=4,
-        exclude_layers=["head/"],
+        exclude_layers=[r"(^|/)head/"],
         use_ema=settings.averaging,
         ema_momentum=max(1 - 6 / steps, 0.0),
     )
