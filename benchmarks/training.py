@@ -58,8 +58,8 @@ def multiplied(ham, times, folder):
 def pipeline(ham, scratch):
     from skinedge_export.data.dataset import Findings, read_datasets
     from skinedge_export.data.store import Part, PixelStore
-    from skinedge_export.members.cnn import Classes
-    from skinedge_export.members.job import Job
+    from skinedge_export.models.cnn import Classes
+    from skinedge_export.models.job import Job
     from skinedge_export.recipe import load_recipe
 
     samples = read_datasets([ham], None, Findings())[:1000]

@@ -53,8 +53,12 @@ trees = 8
 """
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The recipes take as long as all else together, so one worker starts on them at once."""
+    """Mark what is slow. The recipes take longest, so one worker starts on them at once."""
+    for item in items:
+        if item.path.parent.name == "slow" or "training" in item.fixturenames:
+            item.add_marker("slow")
     items.sort(key=lambda item: item.path.name != "test_recipes.py")
 
 

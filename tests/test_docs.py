@@ -17,7 +17,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_row_of_the_inputs_page_names_a_test_that_exists():
-    tests = "".join(path.read_text() for path in (ROOT / "tests").glob("test_*.py"))
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     rows = re.findall(r"^\|.*\| ([^|]*) \|$", (ROOT / "docs" / "inputs.md").read_text(), re.MULTILINE)
     named = [re.findall("`(.*?)`", cell) for cell in rows if cell not in ("---", "Test")]
     assert len(named) > 30 and all(named)

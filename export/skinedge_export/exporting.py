@@ -2,10 +2,7 @@
 
 import hashlib
 import json
-import os
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +10,20 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from skinedge import __version__, bundle
-from skinedge.errors import BundleError, SkinedgeError
+from skinedge.errors import SkinedgeError
 
-from . import convert, tuning
+from .convert import tflite as convert
+from .convert.output import replacing
+from .convert.verify import Check, Verifier, quality
 from .data.diagnoses import name_of
-from .members import graph_of
-from .members.gate import REFUSALS
-from .members.job import Graph
+from .models import graph_of
+from .models.gate import REFUSALS
+from .models.job import Graph
 from .recipe import INPUT_SIZE, Trained
 from .run import Description, Run
 from .storage import Record, write
 from .targets import TARGETS
-from .verify import Check, Verifier, quality
+from .training import calibration as tuning
 
 
 def export(
@@ -38,7 +37,7 @@ def export(
         )
     calibrations = description.tuning.members
     formats, verifier = TARGETS[target].formats(formats), Verifier(run)
-    with _replacing(out) as folder:
+    with replacing(out) as folder:
         entries, graphs, curves = {}, {}, {}
         for settings in tqdm(description.recipe.graphs, "Converting", unit="graph", leave=False):
             record, name = run.record(settings), settings.name
@@ -118,30 +117,3 @@ def _save(folder: Path, manifest: dict[str, Any]) -> None:
 def _file(folder: Path, name: str, content: bytes) -> dict[str, Any]:
     write(folder / name, content)
     return {"file": name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
-
-
-@contextmanager
-def _replacing(out: Path) -> Iterator[Path]:
-    """A folder that becomes `out` if all goes well. Only a bundle with nothing else in it is replaced."""
-    out = out.resolve()
-    if out.exists() and (names := set(os.listdir(out)) - {".DS_Store"}):
-        try:
-            old = bundle.Bundle(out)
-        except BundleError as error:
-            raise SkinedgeError(
-                f"{out} is not empty, and is not a whole bundle: choose another --out"
-            ) from error
-        if others := names - {bundle.MANIFEST, *(file.path.name for file in old.files)}:
-            raise SkinedgeError(f"{out} holds more than a bundle ({min(others)}): choose another --out")
-    beside = next(parent for parent in out.parents if parent.exists())
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=beside) as scratch:
-        new, aside = Path(scratch, "new"), Path(scratch, "old")
-        yield new
-        out.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            if out.exists():
-                out.rename(aside)
-            new.rename(out)
-        finally:
-            if aside.exists() and not out.exists():
-                aside.rename(out)

@@ -133,6 +133,8 @@ class Recipe(Settings, frozen=True):
     members: Annotated[tuple[Member, ...], msgspec.Meta(min_length=1)]
     gate: Gate = Gate()
     segmenter: Segmenter | None = None
+    input_size: Side = INPUT_SIZE
+    """The side of the square that the runner makes of a picture. Each graph resizes or crops it."""
     vote: Literal["max", "soft", "weighted"] = "max"
     ties: Literal["confidence", "best", "random"] = "confidence"
     binary: bool = False

@@ -20,7 +20,7 @@ from skinedge.report import as_cell
 from .data.dataset import Sample
 from .recipe import Recipe, Trained
 from .storage import Record, write
-from .tuning import Tuning
+from .training.calibration import Tuning
 
 FORMAT = 2
 KIND = "skinedge run"

@@ -55,8 +55,9 @@ def train(
 ) -> None:
     """Train an ensemble on folders of labelled pictures. The same command goes on where it was stopped."""
     with extra("export"):
-        from skinedge_export import folding, training
+        from skinedge_export import cross_validation as folding
         from skinedge_export.recipe import load_recipe
+        from skinedge_export.training import pipeline as training
 
     request = training.Request(recipe=load_recipe(recipe, epochs, changes), **options)
     if folds:

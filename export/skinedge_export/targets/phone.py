@@ -16,9 +16,9 @@ from skinedge.bundle import Bundle
 from skinedge.drawn import lesion
 from skinedge.picture import Pixels, load
 
-from .. import convert
-from ..members.job import Graph
-from ..verify import BACKENDS, Verifier
+from ..convert import tflite as convert
+from ..convert.verify import BACKENDS, Verifier
+from ..models.job import Graph
 from . import metadata
 from .decision import OUTPUTS, decide
 from .runner import formats

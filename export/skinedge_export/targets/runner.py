@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from skinedge.bundle import Bundle
 
-from ..members.job import Graph
-from ..verify import Verifier
+from ..convert.verify import Verifier
+from ..models.job import Graph
 
 
 def formats(asked: Sequence[str]) -> Sequence[str]:

@@ -20,10 +20,10 @@ from skinedge.errors import SkinedgeError
 from skinedge.picture import BLACK, MAX_BYTES, MIN_SIDE
 from skinedge.report import NOT_A_DIAGNOSIS
 
-from .. import convert
-from ..members.job import Graph
+from ..convert import tflite as convert
+from ..convert.verify import Verifier
+from ..models.job import Graph
 from ..storage import write
-from ..verify import Verifier
 from .decision import decide
 
 PACKAGE, VERSION = "onnxruntime-web", "1.31.1"

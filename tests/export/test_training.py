@@ -14,8 +14,8 @@ from conftest import draw_classes, records, run
 from skinedge.bundle import shipped
 from skinedge_export.data.dataset import Findings, read_datasets
 from skinedge_export.data.store import Part, PixelStore
-from skinedge_export.members import cnn, finetune
-from skinedge_export.members.job import Job
+from skinedge_export.models import cnn, finetune
+from skinedge_export.models.job import Job
 from skinedge_export.recipe import Cnn
 from skinedge_export.storage import Record
 

@@ -15,9 +15,9 @@ from tqdm import tqdm
 from skinedge.errors import SkinedgeError
 from skinedge.picture import Pixels
 
+from ..backbones.base import MOMENTUM, Backbone, restore, stored
 from ..recipe import Finetuned
 from ..storage import Arrays, Record
-from .backbones.base import MOMENTUM, Backbone, restore, stored
 from .job import Job
 
 CHECKPOINT_SECONDS = 60

@@ -9,13 +9,13 @@ import tensorflow as tf
 
 from skinedge.picture import Pixels
 
+from .. import backbones
+from ..backbones.base import constant
+from ..backbones.layers import ConvUnit
 from ..data import augment
 from ..evaluation.metrics import dice
 from ..recipe import INPUT_SIZE, Segmenter
 from ..storage import Record, prefixed, within
-from . import backbones
-from .backbones.base import constant
-from .backbones.layers import ConvUnit
 from .batching import batches, calibration
 from .finetune import Course, Predict, Trainee, finetune, strategy
 from .job import Graph, Job

@@ -10,10 +10,10 @@ from sklearn.metrics import recall_score
 
 from skinedge.picture import Pixels
 
+from ..backbones.base import constant
 from ..data import augment
 from ..recipe import Cnn
 from ..storage import Record
-from .backbones.base import constant
 from .batching import batches, calibration, traced
 from .finetune import Course, Predict, finetune, strategy
 from .job import Graph, Job

@@ -6,18 +6,15 @@ frozen weights repeat a short random pattern, so that they compress.
 
 import json
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from conftest import run
+from conftest import ROOT, run
 from skinedge import Classifier
 
 
-@pytest.fixture(
-    params=sorted(Path(__file__).with_name("stored").glob("*.tar.xz")), ids=lambda path: path.name
-)
+@pytest.fixture(params=sorted((ROOT / "tests" / "stored").glob("*.tar.xz")), ids=lambda path: path.name)
 def stored(request, tmp_path):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")

@@ -15,7 +15,7 @@ from keras import applications
 
 from skinedge.errors import SkinedgeError
 
-from ...storage import Arrays
+from ..storage import Arrays
 from . import hub
 from .base import DEVIATION, MEAN, MOMENTUM, Backbone, constant
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from skinedge.drawn import lesion
-from skinedge_export.members import classifiers, descriptors, filters, measures, selection
+from skinedge_export.features import classifiers, descriptors, filters, measures, selection
 from skinedge_export.recipe import Handcrafted
 
 RGB = np.random.default_rng(0).random((2000, 3), np.float32)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skinedge.vote import RULES, Voters, vote
-from skinedge_export import tuning
+from skinedge_export.training import calibration as tuning
 
 
 def decide(members, rule="max", weights=None, malignant=(0, 0, 1), threshold=1.0, ties=None):

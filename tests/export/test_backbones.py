@@ -9,10 +9,10 @@ from safetensors.numpy import save_file
 
 from reference.timm_features import MODELS, pattern
 from skinedge import SkinedgeError
-from skinedge_export.members import backbones
-from skinedge_export.members.backbones import applications, layers, mobile
+from skinedge_export import backbones
+from skinedge_export.backbones import applications, layers, mobile
 
-TIMM = json.loads((Path(__file__).parent / "reference" / "timm_features.json").read_text())
+TIMM = json.loads((Path(__file__).parents[1] / "reference" / "timm_features.json").read_text())
 ON_THE_HUB = {
     n: a.hub_name for n, a in (mobile.ARCHITECTURES | applications.ARCHITECTURES).items() if a.hub_name
 }

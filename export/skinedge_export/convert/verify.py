@@ -18,9 +18,9 @@ from skinedge.errors import SkinedgeError
 from skinedge.picture import load
 from skinedge.report import as_cell
 
-from .members.job import Graph
-from .recipe import INPUT_SIZE, Trained
-from .run import Run
+from ..models.job import Graph
+from ..recipe import INPUT_SIZE, Trained
+from ..run import Run
 
 REAL_PICTURES, DRAWN_PICTURES = 100, 20
 MOST_DRIFT = 0.15  # The share of the probability that may move, on average.

@@ -9,13 +9,14 @@ from tqdm import tqdm
 
 from skinedge.picture import Pixels
 
+from .. import backbones
+from ..backbones.base import restore, stored
 from ..data import augment
+from ..features import classifiers, selection
+from ..features.descriptors import DESCRIPTORS
 from ..recipe import Features
 from ..storage import Arrays, Record, prefixed, within
-from . import backbones, classifiers, selection
-from .backbones.base import restore, stored
 from .batching import batches, calibration, traced
-from .descriptors import DESCRIPTORS
 from .job import Graph, Job
 
 Describe = Callable[[tf.Tensor], tf.Tensor]

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from skinedge.picture import Pixels
 
-from ...storage import Arrays
+from ..storage import Arrays
 from .base import DEVIATION, MEAN
 from .layers import Block, ConvUnit
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from skinedge_export import tuning
+from skinedge_export.training import calibration as tuning
 
 
 def test_the_threshold_keeps_its_sensitivity_on_new_lesions():

@@ -3,8 +3,8 @@
 import keras
 import tensorflow as tf
 
+from .. import backbones
 from ..recipe import Cnn
-from . import backbones
 from .finetune import Trainee
 
 DROPOUT = 0.2

@@ -16,8 +16,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 from skinedge.backends.session import quiet
 
-from . import flat
-from .recipe import INPUT_SIZE
+from ..recipe import INPUT_SIZE
+from . import flatbuffer
 
 OPSET = 17
 PICTURE = tf.TensorSpec((1, INPUT_SIZE, INPUT_SIZE, 3), tf.uint8, "picture")
@@ -59,12 +59,12 @@ def to_tflite(
         if precision == "float16":
             converter.target_spec.supported_types = [tf.float16]
         model = schema.ModelT.InitFromPackedBuf(converter.convert())
-    flat.name_outputs(model, names)
+    flatbuffer.name_outputs(model, names)
     if precision == "int8":
-        flat.narrow_kernels(model)
+        flatbuffer.narrow_kernels(model)
     if metadata:
-        flat.add_metadata(model, metadata)
-    return flat.packed(model)
+        flatbuffer.add_metadata(model, metadata)
+    return flatbuffer.packed(model)
 
 
 def to_onnx(tflite: bytes, precision: str) -> bytes:

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from skinedge.picture import Pixels
 
-from ...storage import Arrays
+from ..storage import Arrays
 
 LEVELS = 5
 MOMENTUM = 0.95  # Of the normalisation's running statistics.

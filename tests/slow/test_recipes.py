@@ -6,7 +6,7 @@ from conftest import PIGMENTS, SAMPLE, draw_classes, drifts_of, records, run
 from skinedge import Classifier, SkinedgeError
 from skinedge.bundle import Bundle
 from skinedge.drawn import lesion
-from skinedge_export.members import features
+from skinedge_export.models import features
 from skinedge_export.recipe import load_recipe
 
 SMALL = ["pretrained=false", "sizes=96", "gate.sizes=32", "gate.frozen_blocks=15", "epochs=1"]

@@ -7,10 +7,10 @@ gate's verdict, or the segmenter's probabilities.
 
 from types import ModuleType
 
+from ..features.filters import filtered
 from ..recipe import Trained
 from ..storage import Record
 from . import cnn, features, gate, segmenter
-from .filters import filtered
 from .job import Graph
 
 KINDS = {"cnn": cnn, "features": features, "handcrafted": features, "gate": gate, "segmenter": segmenter}

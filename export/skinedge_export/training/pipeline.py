@@ -13,20 +13,21 @@ import numpy as np
 from skinedge.errors import SkinedgeError
 from skinedge.report import table
 
-from . import tuning
-from .data import seen
-from .data.dataset import Findings, Sample, read_datasets, read_unlabelled
-from .data.diagnoses import COARSE, KNOWN, code_of, is_malignant
-from .data.split import split
-from .data.store import Changed, Part, PixelStore
-from .members import backbones, graph_of, module_of
-from .members.batching import traced
-from .members.filters import filtered
-from .members.job import Job
-from .recipe import Recipe, Trained
-from .run import FORMAT, KIND, Data, Description, Run
+from .. import backbones
+from ..data import seen
+from ..data.dataset import Findings, Sample, read_datasets, read_unlabelled
+from ..data.diagnoses import COARSE, KNOWN, code_of, is_malignant
+from ..data.split import split
+from ..data.store import Changed, Part, PixelStore
+from ..features.filters import filtered
+from ..models import graph_of, module_of
+from ..models.batching import traced
+from ..models.job import Job
+from ..recipe import Recipe, Trained
+from ..run import FORMAT, KIND, Data, Description, Run
+from ..storage import write
+from . import calibration as tuning
 from .start import Start
-from .storage import write
 
 Say = Callable[[str], None]
 

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 from skinedge.errors import SkinedgeError
 
-from ...storage import Arrays
+from ..storage import Arrays
 
 
 def file(name: str, folder: Path | None) -> Path:

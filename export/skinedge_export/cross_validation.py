@@ -10,12 +10,13 @@ import numpy as np
 from skinedge import Classifier
 from skinedge.errors import SkinedgeError
 
-from . import exporting, training
+from . import exporting
 from .data.dataset import Findings, read_datasets
 from .evaluation.evaluate import evaluate
 from .evaluation.tables import HEADLINE, heading
 from .run import Run
 from .storage import write
+from .training import pipeline as training
 
 SUMMARY = "folds.json"
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from skinedge.errors import SkinedgeError
 
-from .data import seen
-from .data.dataset import Sample
-from .recipe import Cnn, Trained
-from .run import Description, Run
-from .storage import Record
+from ..data import seen
+from ..data.dataset import Sample
+from ..recipe import Cnn, Trained
+from ..run import Description, Run
+from ..storage import Record
 
 
 def _shape(settings: Cnn) -> tuple[object, ...]:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from skinedge.picture import Pixels
 
-from ...storage import Arrays
+from ..storage import Arrays
 from . import hub, quantize
 from .base import DEVIATION, MEAN, Backbone
 from .layers import Block, ConvUnit, level_ends

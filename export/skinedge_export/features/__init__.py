@@ -1,0 +1,1 @@
+"""Handcrafted features: filters, descriptors, their selection, and the classifiers that judge them."""
