@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from skinedge_export.evaluation import metrics
@@ -41,3 +42,20 @@ def test_more_pictures_of_the_same_lesions_do_not_narrow_an_interval():
 
     assert interval(10) == interval(1)
     assert interval(1)["high"] - interval(1)["low"] == pytest.approx(0.31, abs=0.04)
+
+
+@pytest.mark.parametrize(("hits", "size"), [(0, 1), (5, 5), (0, 40), (19, 20), (500, 1000)])
+def test_a_proportion_has_wilsons_interval(hits, size):
+    low, high = binomtest(hits, size).proportion_ci(method="wilson")
+    expected = pytest.approx({"value": hits / size, "low": low, "high": high}, abs=1e-4)
+    values = np.arange(size) < hits
+    assert metrics.proportion(values) == expected
+    assert metrics.proportion(values, np.arange(size)) == expected
+    assert metrics.proportion(values.repeat(3), np.arange(size).repeat(3)) == expected
+
+
+def test_sensitivity_and_specificity_count_their_own_pictures():
+    malignant, refer = [True] * 4 + [False] * 5, [1, 1, 1, 0, 1, 1, 1, 0, 0]
+    assert metrics.sensitivity(malignant, refer)["value"] == 0.75
+    assert metrics.specificity(malignant, refer)["value"] == 0.4
+    assert metrics.as_text(metrics.sensitivity([False], [True])) == "-"

@@ -10,6 +10,7 @@ import numpy as np
 
 RESAMPLES = 500
 BINS = 10
+_Z = 1.959964  # Of a 95% interval.
 
 
 class Estimate(TypedDict):
@@ -18,6 +19,48 @@ class Estimate(TypedDict):
     value: float | None
     low: float | None
     high: float | None
+
+
+def proportion(hits: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    """The share of true values in a boolean array, with Wilson's interval.
+
+    `groups` names each picture's lesion or patient. Pictures of one group are not independent, so the
+    interval is that of the effective sample size: the number of pictures over the design effect.
+    """
+    hits = np.asarray(hits, bool)
+    if not hits.size:
+        return _rounded(np.nan, np.nan, np.nan)
+    share, size = hits.mean(), float(hits.size)
+    if groups is not None:
+        index = np.unique(groups, return_inverse=True)[1]
+        # Where all pictures agree, nothing shows a group's pictures to be more than copies.
+        residuals = (hits - share) / hits.std() if 0 < share < 1 else np.ones(hits.size)
+        size /= max(1, np.mean(np.bincount(index, residuals)[index] * residuals))
+    centre = (share * size + _Z**2 / 2) / (size + _Z**2)
+    half = _Z * np.sqrt(share * (1 - share) * size + _Z**2 / 4) / (size + _Z**2)
+    return _rounded(share, max(0, centre - half), centre + half)
+
+
+def sensitivity(malignant: np.ndarray, refer: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    """The share of the malignant pictures that are referred. Both arrays are boolean."""
+    malignant = np.asarray(malignant, bool)
+    return proportion(np.asarray(refer)[malignant], None if groups is None else np.asarray(groups)[malignant])
+
+
+def specificity(malignant: np.ndarray, refer: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    """The share of the other pictures that are not referred."""
+    return sensitivity(np.logical_not(malignant), np.logical_not(refer), groups)
+
+
+def as_text(estimate: Estimate) -> str:
+    """Such as "0.950 (0.83-0.99)"."""
+    return "-" if estimate["value"] is None else "{value:.3f} ({low:.2f}-{high:.2f})".format(**estimate)
+
+
+def _rounded(value: float, low: float, high: float) -> Estimate:
+    if np.isnan(value):
+        return {"value": None, "low": None, "high": None}
+    return {"value": round(float(value), 4), "low": round(float(low), 4), "high": round(float(high), 4)}
 
 
 def resample(groups: np.ndarray, seed: int = 0) -> np.ndarray:
