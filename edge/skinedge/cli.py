@@ -1,7 +1,7 @@
 """The `skinedge` command. Each subcommand is a module of `commands`, imported when it is called."""
 
 import gc
-import importlib
+import importlib.util
 import io
 import os
 import sys
@@ -12,7 +12,9 @@ import click
 from . import __version__
 from .errors import SkinedgeError
 
-COMMANDS = ("classify", "watch", "bench", "info", "train", "export", "evaluate")
+COMMANDS = (
+    "classify", "watch", "serve", "bench", "info", "dataset", "train", "calibrate", "export", "evaluate",
+)  # fmt: skip
 
 
 class CannotRun(click.ClickException):
@@ -24,7 +26,7 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in COMMANDS or not importlib.util.find_spec(f"skinedge.commands.{cmd_name}"):
             return None
         gc.disable()  # Imports make many objects and no garbage.
         try:

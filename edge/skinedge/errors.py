@@ -6,7 +6,15 @@ class SkinedgeError(Exception):
 
 
 class PictureError(SkinedgeError):
-    """A picture cannot be read."""
+    """A picture cannot be read.
+
+    `code` is a result's `reason_code`: "unreadable", "too_large", or "missing_decoder" where a package
+    that is not installed would read the file.
+    """
+
+    def __init__(self, message: str, code: str = "unreadable") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class BundleError(SkinedgeError):

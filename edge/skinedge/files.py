@@ -1,24 +1,32 @@
 """Finding the pictures in a folder."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
 
 PICTURE_SUFFIXES = (
     ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".avif",
-    ".heic", ".heif", ".hif", ".gif", ".jxl",
+    ".heic", ".heif", ".hif", ".gif", ".jxl", ".dcm", ".dicom",
 )  # fmt: skip
 MARK = "skinedge"  # The key of the text that comes first in an explanation's PNG files.
+# What storage boxes and operating systems keep beside a user's files: thumbnails, deleted files, snapshots.
+_SYSTEM_NAMES = frozenset({
+    "@eadir", "@tmp", "@sharesnap", "#recycle", "#snapshot",  # Synology
+    "@__thumb", "@recycle", "@recently-snapshot", "@transcode",  # QNAP
+    "~snapshot", "~snapshots", "lost+found",
+    "__macosx", "network trash folder", "temporary items",
+    "$recycle.bin", "recycler", "system volume information", "thumbs.db", "ehthumbs.db", "desktop.ini",
+})  # fmt: skip
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
 _BRANDS = (b"WEBP", b"heic", b"heix", b"mif1", b"avif")  # At bytes 8 to 12.
 
 
 def walk(folder: str, visited: set[str] | None = None) -> Iterator[str]:
-    """The files below `folder` in name order, without hidden ones. Each folder is entered once.
+    """The files below `folder` in name order, without hidden ones and a system's own.
 
-    A folder that cannot be listed is yielded itself, so that reading it reports the cause.
+    Each folder is entered once. One that cannot be listed is yielded itself, so that reading it reports why.
     """
     visited = set() if visited is None else visited
     real = os.path.realpath(folder)
@@ -31,7 +39,7 @@ def walk(folder: str, visited: set[str] | None = None) -> Iterator[str]:
         yield folder
         return
     for entry in entries:
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
+        if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES:
             continue
         if os.path.isdir(entry.path):
             yield from walk(entry.path, visited)
@@ -46,17 +54,22 @@ def is_picture(path: str) -> bool:
         return named or os.path.isdir(path)
     try:
         with open(path, "rb") as file:
-            start = file.read(64)
+            start = file.read(132)
     except OSError:
         return True
     ours = f"tEXt{MARK}\0".encode() in start
-    return not ours and (named or start.startswith(_SIGNATURES) or start[8:12] in _BRANDS)
+    known = start.startswith(_SIGNATURES) or start[8:12] in _BRANDS or start[128:] == b"DICM"
+    return not ours and (named or known) and os.path.basename(path).upper() != "DICOMDIR"
 
 
-def walked(sources: Iterable[T]) -> Iterator[T | str]:
-    """`sources`, with each folder replaced by the pictures in it."""
+def walked(sources: Iterable[T], on_skip: Callable[[str], object] | None = None) -> Iterator[T | str]:
+    """`sources`, with each folder replaced by the pictures in it. `on_skip` gets each of its other files."""
     for source in sources:
         if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-            yield from filter(is_picture, walk(os.fsdecode(source)))
+            for path in walk(os.fsdecode(source)):
+                if is_picture(path):
+                    yield path
+                elif on_skip:
+                    on_skip(path)
         else:
             yield source

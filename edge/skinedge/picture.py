@@ -11,24 +11,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .errors import PictureError
+from .framing import WHOLE, Box, Pixels, content_box, may_have_border
 
 if TYPE_CHECKING:
     from PIL import ImageCms
 
-Pixels = NDArray[np.uint8]
 Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
-Box = tuple[float, float, float, float]
 
 MIN_SIDE = 128
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 300_000_000
 
-BLACK = 32  # A pixel with no channel above this is part of a border.
-_WHOLE: Box = (0, 0, 1, 1)
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -70,7 +66,7 @@ def _area(box: Box, frame: tuple[int, int]) -> Box:
 
 
 def load(source: Source, size: int) -> Picture:
-    """Decode, trim black borders, squash to a square, convert to sRGB and turn upright."""
+    """Decode, trim borders, squash to a square, convert to sRGB and turn upright."""
     try:
         if isinstance(source, np.ndarray):
             source = _from_array(source)
@@ -92,7 +88,7 @@ def load(source: Source, size: int) -> Picture:
 
 
 def _too_many_pixels() -> PictureError:
-    return PictureError(f"larger than the limit of {MAX_PIXELS // 10**6} megapixels")
+    return PictureError(f"larger than the limit of {MAX_PIXELS // 10**6} megapixels", "too_large")
 
 
 def _open_file(source: str | os.PathLike[str] | bytes) -> BinaryIO:
@@ -106,7 +102,7 @@ def _open_file(source: str | os.PathLike[str] | bytes) -> BinaryIO:
     if length == 0:
         raise PictureError("the file is empty")
     if length > MAX_BYTES:
-        raise PictureError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
+        raise PictureError(f"larger than the limit of {MAX_BYTES // 10**6} MB", "too_large")
     return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
 
 
@@ -126,7 +122,7 @@ def _formats(common: bool) -> list[str]:
 
 
 def _decode(file: BinaryIO, size: int) -> Picture:
-    image, full = _opened(file, size, _WHOLE)
+    image, full = _opened(file, size, WHOLE)
     small, box = _framed(image, size)
     left, top, right, bottom = _area(box, image.size)
     if image.size != full and min(right - left, bottom - top) < size:
@@ -164,12 +160,11 @@ def _framed(image: Image.Image, size: int) -> tuple[Image.Image, Box]:
         raise PictureError("the picture has no pixels")
     image.load()
     opaque = _opaque(image)
-    small = _resize(opaque, size, _WHOLE)
-    box = _WHOLE
-    corners = (small.crop((at, at, at + 1, at + 1)).convert("RGB").tobytes() for at in (0, size - 1))
-    if min(map(max, corners)) <= BLACK:  # Any bar covers one of these two.
-        box = _inside_borders(np.asarray(_resize(opaque, min(max(image.size), 3 * size), box).convert("RGB")))
-    return small if box == _WHOLE else _resize(opaque, size, box), box
+    small = _resize(opaque, size, WHOLE)
+    box = WHOLE
+    if may_have_border(np.asarray(small.convert("RGB"))):
+        box = content_box(np.asarray(_resize(opaque, min(max(image.size), 3 * size), box).convert("RGB")))
+    return small if box == WHOLE else _resize(opaque, size, box), box
 
 
 def _as_viewed(image: Image.Image, small: Image.Image, box: Box, frame: tuple[int, int]) -> Picture:
@@ -200,22 +195,6 @@ def _opaque(image: Image.Image) -> Image.Image:
 
 def _resize(image: Image.Image, size: int, box: Box) -> Image.Image:
     return image.resize((size, size), Image.Resampling.HAMMING, _area(box, image.size), reducing_gap=2.0)
-
-
-def _inside_borders(pixels: Pixels) -> Box:
-    size = len(pixels)
-    lit = (pixels[..., 0] > BLACK) | (pixels[..., 1] > BLACK) | (pixels[..., 2] > BLACK)
-    columns, rows = (np.flatnonzero(lit.mean(axis=axis) > 0.02) for axis in (0, 1))
-    if min(len(columns), len(rows)) < size / 8:  # A dark picture, not a framed one.
-        return _WHOLE
-
-    def span(lines: NDArray[np.intp]) -> tuple[float, float]:
-        """A bar's edge falls within a line, so that line goes too."""
-        first, last = int(lines[0]), int(lines[-1])
-        return (first + (first > 0)) / size, (last + (last == size - 1)) / size
-
-    (left, right), (top, bottom) = span(columns), span(rows)
-    return left, top, right, bottom
 
 
 def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

@@ -184,3 +184,14 @@ def test_files_of_real_cameras_and_editors_load(real_data):
     shapes = [load(path, 224).pixels.shape for path in walked([real_data / "formats"])]
     assert len(shapes) > 25
     assert set(shapes) == {(224, 224, 3)}
+
+
+def test_walking_skips_thumbnails_and_tells_of_other_files(tmp_path):
+    for name in ["a.jpg", "@eaDir/a.jpg/SYNOPHOTO_THUMB_M.jpg", "$RECYCLE.BIN/b.jpg", "#recycle/c.jpg"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(encoded(CLEAN))
+    for name in ["Thumbs.db", "notes.txt"]:
+        (tmp_path / name).write_text("text")
+    skipped = []
+    assert list(walked([tmp_path], skipped.append)) == [str(tmp_path / "a.jpg")]
+    assert skipped == [str(tmp_path / "notes.txt")]

@@ -17,7 +17,8 @@ from skinedge.bundle import Bundle
 from skinedge.device import cache_folder
 from skinedge.drawn import lesion
 from skinedge.errors import SkinedgeError
-from skinedge.picture import BLACK, MAX_BYTES, MIN_SIDE
+from skinedge.framing import BLACK
+from skinedge.picture import MAX_BYTES, MIN_SIDE
 from skinedge.report import NOT_A_DIAGNOSIS
 
 from ..convert import tflite as convert
