@@ -87,10 +87,10 @@ def headline(result: Result) -> str:
 def verdict(result: Result, classifier: Classifier) -> list[str]:
     """The label, the referral and, if the pool favours another class, that."""
     bundle = classifier.bundle
-    score = f"malignancy {percent(result.malignancy or 0)}, threshold {classifier.threshold:.0%}"
+    score = f"malignancy {percent(result.malignancy or 0)}, threshold {result.threshold:.0%}"
     if not bundle.malignant:
         referral = "Refer to a clinician: this model cannot tell which of its classes are malignant"
-    elif not classifier.threshold:
+    elif not result.threshold:
         referral = "Refer to a clinician: this model has no referral threshold, and refers every picture"
     elif result.refer:
         referral = f"Refer to a clinician ({score})"

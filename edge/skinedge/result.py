@@ -33,6 +33,14 @@ class Result:
     timing_ms: dict[str, float] = field(default_factory=dict)
     explanation: str | None = None
     """The picture that `--explain` wrote."""
+    modality: str | None = None
+    """Either "dermoscopic" or "clinical", as the gate sees it. None if the bundle cannot tell."""
+    reason_code: str | None = None
+    """A stable word for `reason`."""
+    threshold: float | None = None
+    """The referral threshold that was applied."""
+    model: str | None = None
+    """The bundle's id, which changes when a weight or a threshold does."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .manifest import EarlyExit
+
 RULES = ("max", "soft", "weighted")
 
 Array = Any  # Of numpy or of Keras, as `xp` is.
 _NUDGE = 1e-6  # Gives an exact tie to a malignant class. Just above float32's resolution.
+_TINY = np.float32(1e-30)
 
 
 class Voters(NamedTuple):
@@ -20,6 +23,14 @@ class Voters(NamedTuple):
     threshold: float
     ties: np.ndarray | None = None
     """(M, C), from 0 to below 1: a tie goes to the ballot that is highest here. None: to the highest mean."""
+    calibration: tuple[np.ndarray, np.ndarray] | None = None
+    """(M, 1) scales and (M, C) biases, for `calibrated`. None where the graphs' outputs are calibrated."""
+
+    def first(self, count: int) -> "Voters":
+        """The first `count` members, with the same threshold."""
+        ties = None if self.ties is None else self.ties[:count]
+        calibration = self.calibration and (self.calibration[0][:count], self.calibration[1][:count])
+        return self._replace(weights=self.weights[:count], ties=ties, calibration=calibration)
 
 
 class Decision(NamedTuple):
@@ -35,9 +46,19 @@ class Decision(NamedTuple):
     refer: Array
 
 
+def calibrated(members: Array, voters: Voters, xp: ModuleType = np) -> Array:
+    """From the graphs' (N, M, C) probabilities to those for the voters' modality."""
+    if voters.calibration is None:
+        return members
+    scales, biases = voters.calibration
+    logits = xp.log(xp.maximum(members, _TINY)) * scales + biases
+    odds = xp.exp(logits - xp.max(logits, axis=-1, keepdims=True))
+    return odds / xp.sum(odds, axis=-1, keepdims=True)
+
+
 def vote(members: Array, voters: Voters, rule: str, xp: ModuleType = np) -> Decision:
-    """Decide from (N, M, C) probabilities."""
-    weights, malignant, threshold, ties = voters
+    """Decide from (N, M, C) calibrated probabilities."""
+    weights, malignant, threshold, ties, _ = voters
     shares = (weights / weights.sum()).astype(np.float32)
     malignant = malignant.astype(np.float32)
 
@@ -56,3 +77,10 @@ def vote(members: Array, voters: Voters, rule: str, xp: ModuleType = np) -> Deci
     malignancy = xp.minimum(xp.sum(pool * malignant, axis=-1), np.float32(1))
     refer = xp.logical_or(malignancy >= threshold, xp.sum(tops(scores) * malignant, axis=-1) > 0)
     return Decision(ballots, scores, pool, malignancy, refer)
+
+
+def settles(first: np.ndarray, rule: EarlyExit, malignant: np.ndarray) -> np.ndarray:
+    """(N,): whether the first member's (N, C) calibrated probabilities make the others needless."""
+    label, malignancy = first.argmax(axis=-1), first @ malignant
+    clear = malignant[label] | (malignancy < rule.below) | (malignancy > rule.above)
+    return clear & (first.max(axis=-1) >= np.take(rule.confidence, label))

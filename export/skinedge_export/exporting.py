@@ -1,16 +1,26 @@
 """`skinedge export`: from a run to a bundle, checked through the runner before it takes its place."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
+from msgspec.structs import asdict
 from tqdm import tqdm
 
-from skinedge import __version__, bundle
+from skinedge import bundle
 from skinedge.errors import SkinedgeError
+from skinedge.manifest import (
+    FORMAT_2_REASON_CODES,
+    FileEntry,
+    GateEntry,
+    GraphEntry,
+    Manifest,
+    Training,
+    baked_modality,
+    encode,
+    file_entry,
+)
 
 from .convert import tflite as convert
 from .convert.output import replacing
@@ -50,22 +60,23 @@ def export(
             )
             tflite = convert.to_tflite(graphs[name], form)
             contents = {f: tflite if f == "tflite" else convert.to_onnx(tflite, form) for f in formats}
-            entries[name] = {
-                "name": name,
-                "kind": settings.kind,
-                "input_size": INPUT_SIZE,
-                "segmented": settings.segmented,
-                "files": {f: _file(folder, f"{name}.{f}", content) for f, content in contents.items()},
-            }
+            entries[name] = GraphEntry(
+                name=name,
+                kind=settings.kind,
+                input_size=INPUT_SIZE,
+                segmented=settings.segmented,
+                crop=getattr(settings, "crop", 0),
+                files={f: _file(folder, f"{name}.{f}", content) for f, content in contents.items()},
+            )
             curves[name] = record.facts.get("curve", [])
         manifest = _manifest(description, entries, precision)
         _save(folder, manifest)
         written = bundle.Bundle(folder)
         verifier.check_graphs(written)
-        manifest["quality"] = quality(written, run)
+        manifest.quality = quality(written, run)
         records = {"curves.json": json.dumps(curves).encode(), "seen.txt": run.seen.read_bytes()}
         records = TARGETS[target].files(written, graphs, records, verifier)
-        manifest["records"] = {name: _file(folder, name, content) for name, content in records.items()}
+        manifest.records = {name: _file(folder, name, content) for name, content in records.items()}
         _save(folder, manifest)
     return verifier.checks
 
@@ -87,33 +98,31 @@ def _graph(settings: Trained, record: Record, calibration: tuning.Calibration | 
     return calibrated
 
 
-def _manifest(description: Description, entries: dict[str, dict[str, Any]], precision: str) -> dict[str, Any]:
+def _manifest(description: Description, entries: dict[str, GraphEntry], precision: str) -> Manifest:
     assert description.tuning is not None
-    data, recipe = description.data, description.recipe
-    return {
-        "kind": bundle.KIND,
-        "format": bundle.FORMAT,
-        "written_by": __version__,
-        "classes": description.classes,
-        "names": {label: name_of(label) for label in description.classes},
-        "malignant": description.malignant,
-        "precision": precision,
-        "vote": recipe.vote,
-        "ties": tuning.ties(recipe.ties, description.tuning, len(description.classes), recipe.seed),
-        "members": [entries[name] | {"weight": c.weight} for name, c in description.tuning.members.items()],
-        "gate": entries["gate"] | {"refusals": list(REFUSALS.values())},
-        "segmenter": entries.get("segmenter"),
-        "thresholds": description.tuning.thresholds,
-        "training": {"data": data.sources, "pictures": data.pictures, "licence": data.licence},
-        "quality": None,
-        "records": {},
-    }
+    data, recipe, classes = description.data, description.recipe, description.classes
+    weights = {name: calibration.weight for name, calibration in description.tuning.members.items()}
+    return Manifest(
+        classes=classes,
+        names={label: name_of(label) for label in classes},
+        malignant=description.malignant,
+        precision=precision,
+        vote=recipe.vote,
+        ties=tuning.ties(recipe.ties, description.tuning, len(classes), recipe.seed),
+        members=[entries[name] for name in weights],
+        gate=GateEntry(
+            **asdict(entries["gate"]), refusals=list(REFUSALS.values()), reason_codes=FORMAT_2_REASON_CODES
+        ),
+        segmenter=entries.get("segmenter"),
+        modalities=[baked_modality(None, weights, description.tuning.thresholds, len(classes))],
+        training=Training(data=data.sources, pictures=data.pictures, licence=data.licence),
+    )
 
 
-def _save(folder: Path, manifest: dict[str, Any]) -> None:
-    write(folder / bundle.MANIFEST, json.dumps(manifest, indent=1) + "\n")
+def _save(folder: Path, manifest: Manifest) -> None:
+    write(folder / bundle.MANIFEST, encode(manifest))
 
 
-def _file(folder: Path, name: str, content: bytes) -> dict[str, Any]:
+def _file(folder: Path, name: str, content: bytes) -> FileEntry:
     write(folder / name, content)
-    return {"file": name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+    return file_entry(name, content)

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from bundles import editing
 from conftest import SAMPLE, draw_classes, records, run
 from skinedge.bundle import shipped
 
@@ -53,9 +54,10 @@ def test_text_subgroups_and_a_report_in_which_names_stay_text(exporting, tmp_pat
 def test_bundles_are_ranked_by_quality_and_cost(exporting, drawn_data, tmp_path):
     """The second is the first with its labels swapped, and without its network."""
     other = shutil.copytree(exporting[0], tmp_path / "other")
-    manifest = json.loads((other / "manifest.json").read_text())
-    manifest |= {"classes": ["nv", "mel", "vasc"], "members": manifest["members"][1:]}
-    (other / "manifest.json").write_text(json.dumps(manifest))
+    with editing(other) as manifest:
+        manifest.classes, dropped = ["nv", "mel", "vasc"], manifest.members.pop(0).name
+        for modality in manifest.modalities:
+            del modality.weights[dropped], modality.scales[dropped], modality.biases[dropped]
     command = ["evaluate", drawn_data, "--bundle", other, "--bundle", exporting[0], "--no-gate"]
     for weight, order in ((0, [exporting[0], other]), (1, [other, exporting[0]])):
         (ranked,) = records(run(*command, "--cost-weight", weight, "--format", "json"))

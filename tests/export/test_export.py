@@ -17,7 +17,7 @@ def shares(result):
 def test_export_prints_sizes_and_agreement_and_notes_the_quality(exporting):
     folder, result = exporting
     assert "equal labels" in result.stdout and "6 validation pictures" in result.stdout
-    assert Bundle(folder).manifest["quality"]["test_pictures"] == 6
+    assert Bundle(folder).manifest.quality.test_pictures == 6
     for path in folder.glob("*.onnx"):
         onnx.checker.check_model(path)
         assert [opset.domain for opset in onnx.load(path).opset_import] == [""]

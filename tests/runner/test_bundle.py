@@ -68,5 +68,5 @@ def test_a_changed_manifest_is_refused_or_still_sound(scratch_bundle, data, valu
     except BundleError as error:
         assert str(scratch_bundle) in str(error)
     else:
-        assert all(0 <= threshold <= 1 for threshold in bundle.thresholds.values())
-        assert all(member.weight > 0 and member.outputs == len(bundle.classes) for member in bundle.members)
+        assert all(0 <= threshold <= 1 for threshold in bundle.modalities[0].thresholds.values())
+        assert all(member.outputs == len(bundle.classes) for member in bundle.members)

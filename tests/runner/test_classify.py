@@ -73,7 +73,7 @@ def test_members_vote_alone_with_a_threshold_of_their_own(classifier):
     result = alone.classify(SAMPLE)
     assert [member.name for member in result.members] == ["handcrafted"]
     assert result.probabilities == result.members[0].probabilities
-    assert alone.threshold == classifier.bundle.thresholds["handcrafted"]
+    assert alone.threshold == classifier.bundle.modalities[0].thresholds["handcrafted"]
     assert alone.classify(np.zeros((300, 300, 3), np.uint8)).status == "unusable"
 
 

@@ -1,11 +1,11 @@
 import io
-import json
 import shutil
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
+from bundles import editing
 from conftest import SAMPLE, encoded, records, run
 from skinedge import Classifier
 from skinedge.drawn import lesion, mask
@@ -78,8 +78,8 @@ def test_the_segmenter_waits_until_it_is_needed(bundle_copy):
 
 
 def test_without_a_segmenter_there_is_a_figure_and_no_mask(bundle_copy, tmp_path):
-    manifest = json.loads((bundle_copy / "manifest.json").read_text())
-    (bundle_copy / "manifest.json").write_text(json.dumps(manifest | {"segmenter": None}))
+    with editing(bundle_copy) as manifest:
+        manifest.segmenter = None
     done = run(
         "classify", "-", "--bundle", bundle_copy, "--explain", tmp_path / "why", input=SAMPLE.read_bytes()
     )

@@ -2,6 +2,7 @@ import json
 import textwrap
 
 import click
+import msgspec
 
 from .. import device
 from ..backends.choose import open_graph
@@ -22,28 +23,32 @@ def info(bundle: str | None, form: str) -> None:
     backends = {name: _try(loaded, name) for name in ("cpu", "gpu", "onnx")}
     if form == "json":
         here = {"device": device.name(), "versions": device.versions(), "backends": backends}
-        click.echo(json.dumps({"bundle": str(loaded.folder), "manifest": loaded.manifest, **here}))
+        click.echo(
+            json.dumps(
+                {"bundle": str(loaded.folder), "manifest": msgspec.to_builtins(loaded.manifest), **here}
+            )
+        )
         return
     threshold = loaded.voters().threshold
     referred = f"from a malignancy of {threshold:.3f}" if threshold else "every picture"
     facts = [
         [
             "Bundle",
-            f"{loaded.folder} (format {loaded.manifest['format']}, {loaded.precision}, checksums right)",
+            f"{loaded.folder} (format {loaded.manifest.format}, {loaded.precision}, checksums right)",
         ],
-        ["Trained on", ", ".join(loaded.sources)],
+        ["Trained on", ", ".join(loaded.manifest.training.data)],
         ["Licence", loaded.licence],
         ["Vote", f"{loaded.vote}; refers {referred}"],
         ["Device", device.name()],
     ]
-    if loaded.balanced_accuracy is not None:
-        tested = f"{loaded.manifest['quality'].get('test_pictures', 'its')} test pictures"
-        facts.insert(3, ["Quality", f"balanced accuracy {loaded.balanced_accuracy:.3f} on {tested}"])
+    if quality := loaded.manifest.quality:
+        tested = f"{quality.test_pictures} test pictures"
+        facts.insert(3, ["Quality", f"balanced accuracy {quality.balanced_accuracy:.3f} on {tested}"])
     classes = [[c, loaded.names[c], "malignant" * (c in loaded.malignant)] for c in loaded.classes]
     rows = [
         [
             graph.name,
-            f"weight {graph.weight:.2f}" * (graph in loaded.members),
+            f"weight {loaded.modalities[0].weights.get(graph.name, 0):.2f}" * (graph in loaded.members),
             ", ".join(
                 f"{form} {file.path.stat().st_size / 1e6:.2f} MB" for form, file in graph.files.items()
             ),

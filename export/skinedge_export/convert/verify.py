@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -15,6 +14,7 @@ from skinedge.backends.choose import open_graph
 from skinedge.bundle import Bundle
 from skinedge.drawn import lesion
 from skinedge.errors import SkinedgeError
+from skinedge.manifest import Quality
 from skinedge.picture import load
 from skinedge.report import as_cell
 
@@ -84,7 +84,7 @@ class Verifier:
             )
 
 
-def quality(written: Bundle, run: Run) -> dict[str, Any] | None:
+def quality(written: Bundle, run: Run) -> Quality | None:
     """Balanced accuracy on the run's test pictures, through the runner, where they are at hand."""
     if not (pictures := run.pictures("test")):
         return None
@@ -101,8 +101,8 @@ def quality(written: Bundle, run: Run) -> dict[str, Any] | None:
         cells = list(map(as_cell, labels))
         return round(float(recall_score(truth, cells, labels=sorted(set(truth)), average="macro")), 4)
 
-    return {
-        "test_pictures": len(judged),
-        "balanced_accuracy": balanced([result.label for result in judged]),
-        "members": {name: balanced(labels) for name, labels in said.items()},
-    }
+    return Quality(
+        test_pictures=len(judged),
+        balanced_accuracy=balanced([result.label for result in judged]),
+        members={name: balanced(labels) for name, labels in said.items()},
+    )

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 from scipy.stats import binom
 
-from skinedge.bundle import subset_key
+from skinedge.manifest import subset_key
 from skinedge.vote import Voters, vote
 
 SENSITIVITY = 0.95
