@@ -15,7 +15,7 @@ from PIL import Image
 
 from skinedge import Classifier
 from skinedge.files import walked
-from skinedge_export.data.dataset import Findings, read_datasets, read_unlabelled
+from skinedge_export.data.dataset import DataOptions, Findings, read_datasets, read_unlabelled
 from skinedge_export.data.diagnoses import is_malignant
 from skinedge_export.data.seen import unseen
 
@@ -49,7 +49,7 @@ def main(data, float_bundle):
     def new(samples):
         return unseen(samples, gated.bundle, Findings())
 
-    ham = new(read_datasets([data / "ham10000"], None, Findings()))
+    ham = new(read_datasets([data / "ham10000"], DataOptions(), Findings()))
     paths = [sample.path for sample in ham]
     equal = labels(ungated, paths) == labels(Classifier(float_bundle, gate=False), paths)
     print(f"int8 against float32: {equal.mean():.1%} equal labels of {len(equal)}")
@@ -63,7 +63,9 @@ def main(data, float_bundle):
     for name, samples in {
         "HAM10000": ham,
         "HAM10000, malignant": [sample for sample in ham if is_malignant(sample.label)],
-        "other clinics": new(read_datasets([data / "isic2016", data / "isic2017"], None, Findings())),
+        "other clinics": new(
+            read_datasets([data / "isic2016", data / "isic2017"], DataOptions(), Findings())
+        ),
         "clinical photos": new(read_unlabelled([data / "pad_ufes_20"], "clinical", Findings())),
         "ordinary photos": new(read_unlabelled([data / "not_lesions"], "other", Findings())),
     }.items():

@@ -56,13 +56,13 @@ def multiplied(ham, times, folder):
 
 
 def pipeline(ham, scratch):
-    from skinedge_export.data.dataset import Findings, read_datasets
+    from skinedge_export.data.dataset import DataOptions, Findings, read_datasets
     from skinedge_export.data.store import Part, PixelStore
     from skinedge_export.models.cnn import Classes
     from skinedge_export.models.job import Job
     from skinedge_export.recipe import load_recipe
 
-    samples = read_datasets([ham], None, Findings())[:1000]
+    samples = read_datasets([ham], DataOptions(), Findings())[:1000]
     part = Part(samples, np.zeros(len(samples), int), PixelStore(samples, scratch, Findings()))
     course = Classes(load_recipe("default").members[0], Job(1, part, part, 0, scratch, None))
     start = time.process_time()

@@ -11,7 +11,7 @@ from skinedge import Classifier
 from skinedge.errors import SkinedgeError
 
 from . import exporting
-from .data.dataset import Findings, read_datasets
+from .data.dataset import DataOptions, Findings, read_datasets
 from .evaluation.evaluate import evaluate
 from .evaluation.tables import HEADLINE, heading
 from .run import Run
@@ -36,7 +36,7 @@ def cross_validate(request: training.Request, count: int, say: training.Say) -> 
         training.train(replace(request, out=run.folder, fold=(index, count)), say)
         exporting.export(run, folder / "bundle", ["tflite"], "int8")
         tested = run.pictures("test")
-        samples = read_datasets(request.data, request.labels, Findings())
+        samples = read_datasets(request.data, DataOptions(request.labels), Findings())
         if request.recipe.binary:  # The run knows which classes the user called malignant.
             samples = [replace(s, label=tested.get(s.path.resolve(), s.label)) for s in samples]
         samples = [sample for sample in samples if sample.path.resolve() in tested]

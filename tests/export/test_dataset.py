@@ -1,27 +1,33 @@
+import random
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from conftest import draw_classes, run
 from skinedge import SkinedgeError
-from skinedge_export.data.dataset import Findings, Sample, read_datasets
+from skinedge_export.data.dataset import DataOptions, Findings, Sample, read_datasets
 from skinedge_export.data.split import split
 
 
 def lay_out(folder, files):
-    """A picture's content is its name unless one is given: reading a dataset decodes nothing."""
+    """A picture is noise, drawn from its name or from the text that is given for it."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content or name)
+        if name.endswith((".jpg", ".png")):
+            noise = random.Random(content or name).randbytes(16 * 16 * 3)
+            Image.frombytes("RGB", (16, 16), noise).save(folder / name)
+        else:
+            (folder / name).write_text(content)
     return folder
 
 
 def read(*folders, labels=None):
     findings = Findings()
-    return {sample.id: sample for sample in read_datasets(folders, labels, findings)}, "\n".join(
+    return {sample.id: sample for sample in read_datasets(folders, DataOptions(labels), findings)}, "\n".join(
         findings.lines()
     )
 
@@ -138,7 +144,7 @@ def test_real_datasets_read(real_data, name, counts):
 
 def test_pictures_of_one_name_get_their_own_masks_or_none(tmp_path):
     names = ["mel/1.jpg", "nv/1.jpg", "bcc/1.jpg", "mel/1_segmentation.png", "masks/nv/1_segmentation.png"]
-    samples = read_datasets([lay_out(tmp_path, dict.fromkeys(names, ""))], None, Findings())
+    samples = read_datasets([lay_out(tmp_path, dict.fromkeys(names, ""))], DataOptions(), Findings())
     masks = {sample.label: sample.mask for sample in samples}
     assert masks == {"mel": tmp_path / names[3], "nv": tmp_path / names[4], "bcc": None}
 

@@ -12,7 +12,7 @@ import pytest
 
 from conftest import draw_classes, records, run
 from skinedge.bundle import shipped
-from skinedge_export.data.dataset import Findings, read_datasets
+from skinedge_export.data.dataset import DataOptions, Findings, read_datasets
 from skinedge_export.data.store import Part, PixelStore
 from skinedge_export.models import cnn, finetune
 from skinedge_export.models.job import Job
@@ -150,7 +150,7 @@ def test_a_wrong_recipe_is_explained(drawn_data, tmp_path, text, cause):
 
 
 def job_for(data, scratch):
-    samples = read_datasets([data], None, Findings())
+    samples = read_datasets([data], DataOptions(), Findings())
     store = PixelStore(samples, scratch, Findings())
     part = Part(samples, np.unique([sample.label for sample in samples], return_inverse=True)[1], store)
     return Job(3, part, Part([], part.labels[:0], store), 0, scratch / "checkpoint.safetensors", None)

@@ -43,12 +43,12 @@ def evaluate(
         raise click.BadParameter(f"a report is of one bundle, got {len(bundles)}", param_hint="--report")
     with extra("export"):
         from skinedge_export import storage
-        from skinedge_export.data.dataset import Findings, read_datasets
+        from skinedge_export.data.dataset import DataOptions, Findings, read_datasets
         from skinedge_export.evaluation import evaluate, ranking, tables
 
     classifier, *others = (Classifier(bundle, **model) for bundle in bundles or [None])
     findings = Findings()
-    samples = read_datasets(data, labels, findings)
+    samples = read_datasets(data, DataOptions(labels), findings)
     if others:
         ranked = ranking.rank(samples, findings, [classifier, *others], cost_weight)
         lines = [f"{ranked['pictures']:,} pictures that none of the bundles saw.", *ranked["findings"], ""]

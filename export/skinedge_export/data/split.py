@@ -1,14 +1,15 @@
 """Train, validation and test parts in which no lesion or patient appears twice."""
 
 import random
+import warnings
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-
-from sklearn.model_selection import StratifiedGroupKFold
 
 from skinedge.errors import SkinedgeError
 
-from .dataset import PARTS, Findings, Sample
+from .layouts import PARTS
+from .samples import Findings, Sample
 from .tables import picture_id, read_table
 
 HELD_OUT = 0.1  # The share of each class for validation, and again for the test.
@@ -58,8 +59,21 @@ def _fold(groups: dict[str, list[Sample]], which: int, count: int, seed: int) ->
     for label, lesions in Counter(label for _, label in set(zip(names, labels, strict=True))).items():
         if lesions < count:
             raise SkinedgeError(f"{label} has {lesions} lesions or patients, too few for {count} folds")
-    folds = list(StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(names, labels, names))
-    return dict.fromkeys(groups, "train") | {names[index]: "test" for index in folds[which][1]}
+    numbers = folds([sample for group in groups.values() for sample in group], count, seed)
+    return {name: "test" if number == which else "train" for name, number in zip(names, numbers, strict=True)}
+
+
+def folds(samples: Sequence[Sample], count: int, seed: int) -> list[int]:
+    """Each sample's fold, from 0 to `count` - 1: stratified by class, with every group in one fold."""
+    from sklearn.model_selection import StratifiedGroupKFold  # Slow to import.
+
+    labels, groups = [sample.label for sample in samples], [sample.group for sample in samples]
+    if min(len(set(groups)), max(Counter(labels).values(), default=0)) < count:
+        raise SkinedgeError(f"{len(set(groups))} lesions or patients are too few for {count} folds")
+    with warnings.catch_warnings(action="ignore"):  # A rare class may be missing from some folds.
+        drawn = StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(groups, labels, groups)
+        fold_of = {index: number for number, (_, held_out) in enumerate(drawn) for index in held_out}
+    return [fold_of[index] for index in range(len(samples))]
 
 
 def given_parts(samples: list[Sample], table: Path | None) -> dict[str, str]:

@@ -15,7 +15,7 @@ from skinedge.report import table
 
 from .. import backbones
 from ..data import seen
-from ..data.dataset import Findings, Sample, read_datasets, read_unlabelled
+from ..data.dataset import DataOptions, Findings, Sample, read_datasets, read_unlabelled
 from ..data.diagnoses import COARSE, KNOWN, code_of, is_malignant
 from ..data.split import split
 from ..data.store import Changed, Part, PixelStore
@@ -66,7 +66,7 @@ def train(request: Request, say: Say) -> bool:
     earlier = run.read() if begun else None
 
     findings = Findings()
-    samples = read_datasets(request.data, request.labels, findings)
+    samples = read_datasets(request.data, DataOptions(request.labels), findings)
     negatives = read_unlabelled(request.negatives, "other", findings)
     negatives += read_unlabelled(request.clinical, "clinical", findings)
     scratch = next(
@@ -91,7 +91,7 @@ def train(request: Request, say: Say) -> bool:
         say("There are no masks, so the model gets no segmenter, and draws no outlines.")
         request = replace(request, recipe=msgspec.structs.replace(recipe, segmenter=None))
     description = _describe(request, parts, negatives, say)
-    start = Start(request.start, description, parts["validation"]) if request.start else None
+    start = Start(request.start, description, parts) if request.start else None
     description.start = start.description if start else None
     stale = _continue(run, earlier, description, request) if earlier else []
 
@@ -105,8 +105,8 @@ def train(request: Request, say: Say) -> bool:
     run.save(description)
     run.save_split(parts)
     write(run.folder / "findings.txt", "".join(f"{line}\n" for line in findings.lines(most=None)))
-    inherited = start.seen if start else ()
-    write(run.seen, seen.listing(parts["train"] + parts["validation"] + negatives, inherited))
+    inherited = start.seen if start else seen.Seen()
+    write(run.seen, inherited.plus(parts["train"] + negatives, parts["validation"]).text())
 
     training, validation = (
         Part(

@@ -18,21 +18,17 @@ def _shape(settings: Cnn) -> tuple[object, ...]:
 
 
 class Start:
-    def __init__(self, folder: Path, new: Description, validation: list[Sample]) -> None:
+    def __init__(self, folder: Path, new: Description, parts: dict[str, list[Sample]]) -> None:
         self._run, self._classes = Run(folder), new.classes
         self.description = self._run.read()
-        self.seen = set(self._run.seen.read_text(encoding="ascii").split())
+        self.seen = seen.Seen.parse(self._run.seen.read_bytes())
         self._members = {settings.name: settings for settings in self.description.recipe.members}
         if not any(map(self.has, new.recipe.members)):
             raise SkinedgeError(
                 f"{folder} has no trained network with the name, backbone and head of a member"
             )
-        known = sum(not self.seen.isdisjoint(seen.marks(sample)) for sample in validation)
-        if known and self.description.data.fingerprint != new.data.fingerprint:
-            raise SkinedgeError(
-                f"{folder} has seen {known} of the validation pictures or their lesions, so the referral "
-                "threshold would be too bold: validate on other pictures, with --split"
-            )
+        if self.description.data.fingerprint != new.data.fingerprint:
+            self.seen.check(parts, str(folder))
 
     def has(self, settings: Trained) -> bool:
         before = self._members.get(settings.name)

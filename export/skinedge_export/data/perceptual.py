@@ -1,0 +1,72 @@
+"""A perceptual hash that survives flips, quarter turns, resizing and resaving, and a search for near ones.
+
+The hash is the signs of 192 cosine coefficients of the picture. The coarsest are left out, since every
+lesion is a dark spot in the middle. A flip or a turn only inverts and permutes these bits.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+SIDE = 64  # Of the square that is hashed.
+BYTES = 24
+MAX_DISTANCE = 30  # Bits in which two copies may differ. Unrelated pictures differ in about 96.
+
+_ORDERS = np.arange(14)
+_COSINES = np.cos(np.outer(_ORDERS, np.arange(SIDE) + 0.5) * np.pi / SIDE) / SIDE
+_KEPT = np.maximum.outer(_ORDERS, _ORDERS) >= 2
+_TRANSPOSED = (np.cumsum(_KEPT).reshape(_KEPT.shape) - 1).T[_KEPT]
+_ODD_ROW, _ODD_COLUMN = (orders % 2 == 1 for orders in np.nonzero(_KEPT))
+_ONES = np.array([byte.bit_count() for byte in range(256)], np.uint8)
+_ROUNDS, _MOST_COMPARED = 60, 8
+
+
+def perceptual_hash(pixels: NDArray[np.uint8]) -> bytes | None:
+    """Of (SIDE, SIDE, 3) pixels. None where there is too little detail to tell pictures apart."""
+    coefficients = (_COSINES @ (pixels @ np.array([0.299, 0.587, 0.114])) @ _COSINES.T)[_KEPT]
+    return np.packbits(coefficients > 0).tobytes() if (abs(coefficients) > 0.005).mean() > 0.5 else None
+
+
+def matches(hashes: Sequence[bytes], known: Sequence[bytes]) -> set[tuple[int, int]]:
+    """Indices (i, j) such that hashes[i], flipped or turned in some way, is near known[j].
+
+    Each round compares only those that agree in three bytes drawn at random (locality-sensitive hashing),
+    and only a few of them, so the time grows with the number of hashes and not with its square.
+    """
+    if not (hashes and known):
+        return set()
+    queries, targets = _orientations(_as_rows(hashes)), _as_rows(known)
+    by_byte = np.ascontiguousarray(queries.T)
+    random, present = np.random.RandomState(0), np.zeros(1 << 24, bool)
+    found: set[tuple[int, int]] = set()
+    for _ in range(_ROUNDS):
+        chosen = random.choice(BYTES, 3, replace=False)
+        asked, keys = _keys(by_byte[chosen]), _keys(targets.T[chosen])
+        present[keys] = True
+        rows = np.flatnonzero(present[asked])
+        present[keys] = False
+        order = np.argsort(keys, kind="stable")
+        first, last = (np.searchsorted(keys[order], asked[rows], side) for side in ("left", "right"))
+        for step in range(_MOST_COMPARED):
+            i, j = rows[first + step < last], order[first[first + step < last] + step]
+            if hashes is known:
+                i, j = i[i % len(hashes) != j], j[i % len(hashes) != j]
+            near = _ONES[queries[i] ^ targets[j]].sum(axis=1) <= MAX_DISTANCE
+            found.update(zip((i[near] % len(hashes)).tolist(), j[near].tolist(), strict=True))
+    return found
+
+
+def _as_rows(hashes: Sequence[bytes]) -> NDArray[np.uint8]:
+    return np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, BYTES)
+
+
+def _keys(three: NDArray[np.uint8]) -> NDArray[np.int32]:
+    return three[0].astype(np.int32) << 16 | three[1].astype(np.int32) << 8 | three[2]
+
+
+def _orientations(rows: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The hashes of the eight flips and turns, one block of rows after another."""
+    transposed = np.packbits(np.unpackbits(rows, axis=1)[:, _TRANSPOSED], axis=1)
+    flips = np.packbits([np.zeros_like(_ODD_ROW), _ODD_ROW, _ODD_COLUMN, _ODD_ROW ^ _ODD_COLUMN], axis=1)
+    return np.concatenate([turned ^ flip for turned in (rows, transposed) for flip in flips])
