@@ -74,12 +74,15 @@ _ROUND = (1 / 6, 1 / 18, 5 / 6, 17 / 18)
 _SCREEN = (0, 400 / 1300, 1, 850 / 1300)
 FRAMED = {
     "clean.jpg": (lambda: saved(PHOTO), WHOLE),
+    "no-end-marker.jpg": (lambda: saved(PHOTO)[:-2], WHOLE),
+    "progressive-no-end-marker.jpg": (lambda: saved(PHOTO, progressive=True)[:-2], WHOLE),
     "black-border.jpg": (lambda: saved(bordered("black")), _CENTRE),
     "black-bars.jpg": (lambda: saved(bordered("black", (0, 75))), (0, 1 / 8, 1, 7 / 8)),
     "white-border.png": (lambda: saved(bordered("white"), "PNG"), _CENTRE),
     "white-border-low-quality.jpg": (lambda: saved(bordered("white"), quality=40), _CENTRE),
     "thin-white-border.jpg": (lambda: saved(bordered("white", (20, 15))), (1 / 32, 1 / 32, 31 / 32, 31 / 32)),
     "white-on-one-side.jpg": (lambda: saved(bordered("white", (0, 0, 200, 0))), (0, 0, 3 / 4, 1)),
+    "mid-grey-below.jpg": (lambda: saved(bordered("#808080", (0, 0, 0, 150))), (0, 0, 1, 3 / 4)),
     "noisy-grey-border.jpg": (lambda: saved(noisy(bordered("#808080"))), _CENTRE),
     "nearly-black-border.jpg": (lambda: saved(noisy(bordered("#202020"))), _CENTRE),
     "blue-border.jpg": (lambda: saved(bordered("#2050c0")), _CENTRE),
@@ -100,5 +103,6 @@ REFUSED = {
     "text.jpg": (lambda: b"hello", "unreadable"),
     "cut-off.jpg": (lambda: saved(PHOTO)[:9000], "unreadable"),
     "cut-off-with-end-marker.jpg": (lambda: saved(PHOTO)[:9000] + b"\xff\xd9", "unreadable"),
+    "cut-off-progressive.jpg": (lambda: saved(PHOTO, progressive=True)[:9000] + b"\xff\xd9", "unreadable"),
     "cut-off.png": (lambda: saved(PHOTO, "PNG")[:9000], "unreadable"),
 }

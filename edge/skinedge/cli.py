@@ -5,12 +5,14 @@ import importlib.util
 import io
 import os
 import sys
+import warnings
 from typing import Any
 
 import click
 
 from . import __version__
 from .errors import SkinedgeError
+from .limits import MAX_PIXELS
 
 COMMANDS = (
     "classify", "watch", "serve", "bench", "info", "dataset", "train", "calibrate", "export", "evaluate",
@@ -42,6 +44,8 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
             ctx.exit(130)
+        except MemoryError:
+            raise CannotRun("out of memory") from None
         except (SkinedgeError, OSError) as error:
             from .report import printable
 
@@ -54,11 +58,20 @@ def cli() -> None:
     """Classify pictures of skin lesions, offline. This supports a clinician and never diagnoses."""
 
 
+def _set_up_pillow() -> None:
+    """Global settings, which only the command may change: a library leaves them to its host."""
+    from PIL import Image
+
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    warnings.filterwarnings("ignore", module=r"(PIL|pydicom)\b")  # About metadata that we do not use.
+
+
 def main() -> None:
     # OpenBLAS starts threads that spin while the graphs need the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    _set_up_pillow()
     try:
         cli()
     finally:

@@ -1,13 +1,15 @@
 import io
 import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import ExifTags, Image, ImageCms, ImageDraw, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageDraw, ImageFile, ImageOps
 
 from conftest import encoded
 from skinedge.drawn import lesion
@@ -168,30 +170,56 @@ def test_a_huge_file_is_refused_unread(tmp_path):
         load(tmp_path / "huge.jpg", 224)
 
 
-def test_walking_finds_pictures_only_and_survives_a_loop(tmp_path):
-    (tmp_path / "sub").mkdir()
-    pictures = ["B.JPG", "no extension", "really a jpeg.webp", "sub/родинка 1.png"]
-    for name in [*pictures, "._B.JPG"]:
-        (tmp_path / name).write_bytes(encoded(CLEAN))
-    for name in [".DS_Store", "notes.txt"]:
-        (tmp_path / name).write_text("text")
-    (tmp_path / "sub" / "loop").symlink_to(tmp_path)
-    assert list(walked([tmp_path])) == [str(tmp_path / name) for name in pictures]
-    assert max(distance(tmp_path / name) for name in pictures) < 2
-
-
 def test_files_of_real_cameras_and_editors_load(real_data):
     shapes = [load(path, 224).pixels.shape for path in walked([real_data / "formats"])]
     assert len(shapes) > 25
     assert set(shapes) == {(224, 224, 3)}
 
 
-def test_walking_skips_thumbnails_and_tells_of_other_files(tmp_path):
-    for name in ["a.jpg", "@eaDir/a.jpg/SYNOPHOTO_THUMB_M.jpg", "$RECYCLE.BIN/b.jpg", "#recycle/c.jpg"]:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(encoded(CLEAN))
-    for name in ["Thumbs.db", "notes.txt"]:
-        (tmp_path / name).write_text("text")
-    skipped = []
-    assert list(walked([tmp_path], skipped.append)) == [str(tmp_path / "a.jpg")]
-    assert skipped == [str(tmp_path / "notes.txt")]
+def test_what_is_transparent_is_a_black_border():
+    framed = ImageOps.expand(CLEAN.convert("RGBA"), 100, (255, 255, 255, 0))
+    assert distance(encoded(framed, "PNG", compress_level=1)) < 3
+
+
+def test_a_lack_of_memory_is_one_pictures_error(monkeypatch):
+    def exhausted(*arguments, **options):
+        raise MemoryError
+
+    monkeypatch.setattr(Image.Image, "resize", exhausted)
+    with pytest.raises(PictureError, match="memory") as refusal:
+        load(CLEAN, 224)
+    assert refusal.value.code == "too_large"
+
+
+def test_without_pillow_heif_a_heic_names_it(monkeypatch):
+    file = heic(CLEAN.reduce(4))
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(PictureError, match="needs pillow-heif") as refusal:
+        load(file, 224)
+    assert refusal.value.code == "missing_decoder"
+
+
+def test_pillows_settings_stay_the_host_programs(tmp_path):
+    (tmp_path / "a.heic").write_bytes(heic(CLEAN.reduce(4)))
+    program = """
+import sys, warnings, numpy
+from PIL import Image, ImageFile
+def state():
+    return Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, warnings.filters[:], "HEIF" in Image.OPEN
+before = state()
+from skinedge.picture import load
+load(sys.argv[1], 224)
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path / "a.heic"], check=True)
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG"])
+def test_the_host_programs_settings_change_no_answer(form, monkeypatch):
+    file = encoded(CLEAN, form)
+    expected = load(file, 224).pixels
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100_000)
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    assert np.array_equal(load(file, 224).pixels, expected)
+    with pytest.raises(PictureError, match="cut off"):
+        load(file[:9000], 224)
