@@ -46,19 +46,20 @@ def export(
             f"{run.folder} is not finished: repeat its skinedge train command, without --member"
         )
     calibrations = description.tuning.members
-    formats, verifier = TARGETS[target].formats(formats), Verifier(run)
+    formats, verifier = (
+        TARGETS[target].formats(formats),
+        Verifier(list(run.pictures("validation")), INPUT_SIZE),
+    )
     with replacing(out) as folder:
-        entries, graphs, curves = {}, {}, {}
+        entries, tflites, curves = {}, {}, {}
         for settings in tqdm(description.recipe.graphs, "Converting", unit="graph", leave=False):
             record, name = run.record(settings), settings.name
             # A tree's thresholds and a histogram's edges do not survive rounding.
             form = precision if settings.backbones else "float32"
             reference = _graph(settings, record, calibrations.get(name), int8=False)
             verifier.expect(settings, reference)
-            graphs[name] = (
-                _graph(settings, record, calibrations.get(name), True) if form == "int8" else reference
-            )
-            tflite = convert.to_tflite(graphs[name], form)
+            graph = _graph(settings, record, calibrations.get(name), True) if form == "int8" else reference
+            tflites[name] = tflite = convert.to_tflite(graph, form, [convert.picture_spec(INPUT_SIZE)])
             contents = {f: tflite if f == "tflite" else convert.to_onnx(tflite, form) for f in formats}
             entries[name] = GraphEntry(
                 name=name,
@@ -72,10 +73,10 @@ def export(
         manifest = _manifest(description, entries, precision)
         _save(folder, manifest)
         written = bundle.Bundle(folder)
-        verifier.check_graphs(written)
+        verifier.check(written)
         manifest.quality = quality(written, run)
         records = {"curves.json": json.dumps(curves).encode(), "seen.txt": run.seen.read_bytes()}
-        records = TARGETS[target].files(written, graphs, records, verifier)
+        records = TARGETS[target].files(written, tflites, records, verifier)
         manifest.records = {name: _file(folder, name, content) for name, content in records.items()}
         _save(folder, manifest)
     return verifier.checks

@@ -28,13 +28,23 @@ def export(run: Path | None, out: Path, target: str, formats: tuple[str, ...], p
 
     checks = exporting.export(Run(run or shipped("run")), out, formats, precision, target)
     rows = [
-        [c.name, c.format, f"{c.bytes / 1e6:.2f} MB", f"{c.equal_labels:.0%}", f"{c.drift:.3f}"]
+        [
+            c.name,
+            c.format,
+            _size(c.bytes),
+            f"{c.equal_labels:.0%}",
+            "" if c.drift is None else f"{c.drift:.3f}",
+        ]
         for c in checks
     ]
     for form in dict.fromkeys(check.format for check in checks):
-        total = sum(check.bytes for check in checks if check.format == form and check.name != "ensemble")
-        rows.append(["all graphs", form, f"{total / 1e6:.2f} MB", "", ""])
+        sizes = (c.bytes or 0 for c in checks if c.format == form and not c.name.startswith("ensemble"))
+        rows.append(["all graphs", form, _size(sum(sizes)), "", ""])
     click.echo(table([["graph", "format", "size", "equal labels", "drift"], *rows], left=2))
     against = "the float models" + " (for the ensemble, the runner)" * (target == "phone")
     click.echo(f"Against {against}, on {checks[0].pictures}. Drift is the probability that moved.")
     say(f"Done. Next: {NEXT[target].format(out)}")
+
+
+def _size(count: int | None) -> str:
+    return "" if count is None else f"{count / 1e6:.2f} MB"

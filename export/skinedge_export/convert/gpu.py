@@ -18,7 +18,7 @@ OPERATORS = {
     Op.ADD: 2,
     Op.AVERAGE_POOL_2D: 2,
     Op.CONCATENATION: 2,
-    Op.CONV_2D: 5,
+    Op.CONV_2D: 6,
     Op.DEPTHWISE_CONV_2D: 6,
     Op.DEQUANTIZE: 3,
     Op.HARD_SWISH: 1,
@@ -33,7 +33,7 @@ OPERATORS = {
     Op.RESHAPE: 1,
     Op.RESIZE_BILINEAR: 3,
     Op.SLICE: 2,
-    Op.STRIDED_SLICE: 2,
+    Op.STRIDED_SLICE: 4,
     Op.SUB: 2,
 }
 
@@ -76,7 +76,7 @@ def _features(model: schema.ModelT, scores: int) -> list[int]:
     # The picture's crop and cast are cheaper to repeat than to pass on.
     early = {op.outputs[0] for op in taken if tensors[op.inputs[0]].type == Type.UINT8}
     read = {index for operator in operators if operator not in taken for index in operator.inputs}
-    computed = {op.outputs[0] for op in taken if not tensors[op.inputs[0]].buffer or op.outputs[0] in ends}
+    computed = {op.outputs[0] for op in taken if not tensors[op.inputs[0]].buffer}  # Not widened weights.
     return sorted(read & computed - early)
 
 

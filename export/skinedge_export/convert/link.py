@@ -13,7 +13,9 @@ from ai_edge_litert import schema_py_generated as schema
 def new_model() -> schema.ModelT:
     graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[], name="main")
     # Buffer 0 is the empty one, for tensors that are computed.
-    return schema.ModelT(version=3, operatorCodes=[], subgraphs=[graph], buffers=[schema.BufferT()], metadata=[])
+    return schema.ModelT(
+        version=3, operatorCodes=[], subgraphs=[graph], buffers=[schema.BufferT()], metadata=[]
+    )
 
 
 def add_tensor(model: schema.ModelT, name: str, shape: Sequence[int], dtype: int) -> int:
@@ -45,7 +47,9 @@ def call(model: schema.ModelT, name: str, content: bytes, inputs: Sequence[int])
     return [places[index] for index in graph.outputs]
 
 
-def needed(model: schema.ModelT, outputs: Iterable[int], given: Collection[int] = ()) -> list[schema.OperatorT]:
+def needed(
+    model: schema.ModelT, outputs: Iterable[int], given: Collection[int] = ()
+) -> list[schema.OperatorT]:
     """The operators that compute `outputs` from `given` tensors, in running order."""
     wanted, operators = set(outputs) - set(given), []
     for operator in reversed(model.subgraphs[0].operators):
@@ -60,8 +64,6 @@ def extract(model: schema.ModelT, inputs: Mapping[str, int], outputs: Mapping[st
     part = new_model()
     (graph,) = part.subgraphs
     graph.tensors = [copy.copy(model.subgraphs[0].tensors[index]) for index in inputs.values()]
-    for tensor in graph.tensors:
-        tensor.buffer = 0
     places = {index: place for place, index in enumerate(inputs.values())}
     _copy(model, needed(model, outputs.values(), set(places)), part, places)
     graph.inputs, graph.outputs = ([places[index] for index in ends.values()] for ends in (inputs, outputs))

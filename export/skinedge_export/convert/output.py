@@ -12,7 +12,7 @@ from skinedge.errors import BundleError, SkinedgeError
 from ..storage import write
 
 # What systems put on a drive or in a folder. Like hidden files, they are left as they are.
-_SYSTEM_FILES = {"lost+found", "System Volume Information", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini", "@eaDir"}  # fmt: skip
+_SYSTEM_FILES = {"lost+found", "System Volume Information", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini"}
 
 
 @contextmanager
@@ -56,7 +56,9 @@ def _install(folder: Path, out: Path, staging: Path, earlier: dict[str, bytes]) 
     names = sorted(os.listdir(folder), key=lambda name: name == MANIFEST)
     for name in names:
         write(staging / "new" / name, (folder / name).read_bytes())
-    unchanged = [n for n, content in earlier.items() if (out / n).is_file() and (out / n).read_bytes() == content]
+    unchanged = [
+        n for n, content in earlier.items() if (out / n).is_file() and (out / n).read_bytes() == content
+    ]
     with ExitStack() as undo:
         for name in unchanged:
             aside = (out / name).rename(staging / f"old-{name}")

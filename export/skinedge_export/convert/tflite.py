@@ -16,11 +16,13 @@ from ai_edge_litert import schema_py_generated as schema
 
 from skinedge.backends.session import quiet
 
-from ..recipe import INPUT_SIZE
 from . import flatbuffer
 
 OPSET = 17
-PICTURE = tf.TensorSpec((1, INPUT_SIZE, INPUT_SIZE, 3), tf.uint8, "picture")
+
+
+def picture_spec(size: int) -> tf.TensorSpec:
+    return tf.TensorSpec((1, size, size, 3), tf.uint8, "picture")
 
 
 @contextlib.contextmanager
@@ -33,14 +35,11 @@ def _silence() -> Iterator[None]:
 
 
 def to_tflite(
-    graph: Callable[..., dict[str, tf.Tensor]],
-    precision: str,
-    inputs: Sequence[tf.TensorSpec] = (PICTURE,),
-    metadata: bytes | None = None,
+    graph: Callable[..., dict[str, tf.Tensor]], precision: str, inputs: Sequence[tf.TensorSpec]
 ) -> bytes:
     """With `graph`'s outputs by their names and in their order.
 
-    For int8, what carries marks computes in int8, and the other convolutions store their kernels so.
+    For int8, what has fake-quantization nodes computes in int8, and other convolutions store int8 kernels.
     """
     names: list[str] = []
 
@@ -52,9 +51,9 @@ def to_tflite(
     function = tf.function(ordered, autograph=False).get_concrete_function(*inputs)
     with _silence():
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
-        # Without marks, the converter would quantize the classifiers' matrices as it saw fit.
-        marked = any(op.type.startswith("FakeQuant") for op in function.graph.get_operations())
-        if precision == "float16" or marked:
+        # Without those nodes, the converter would quantize the classifiers' matrices as it saw fit.
+        quantized = any(op.type.startswith("FakeQuant") for op in function.graph.get_operations())
+        if precision == "float16" or quantized:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
         if precision == "float16":
             converter.target_spec.supported_types = [tf.float16]
@@ -62,8 +61,6 @@ def to_tflite(
     flatbuffer.name_outputs(model, names)
     if precision == "int8":
         flatbuffer.narrow_kernels(model)
-    if metadata:
-        flatbuffer.add_metadata(model, metadata)
     return flatbuffer.packed(model)
 
 
@@ -84,11 +81,15 @@ def to_onnx(tflite: bytes, precision: str) -> bytes:
 
 
 def _halve_weights(graph: onnx.GraphProto) -> None:
-    """The converter widens float16 weights. Store them narrow again, behind a cast."""
+    """The converter widens float16 weights. Store those narrow again, behind a cast, and round no other."""
     for tensor in graph.initializer:
         values, name = onnx.numpy_helper.to_array(tensor), tensor.name
-        if values.dtype == np.float32 and values.size > 256:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}/half"))
+        if values.dtype != np.float32 or values.size <= 256:
+            continue
+        with np.errstate(over="ignore"):
+            halves = values.astype(np.float16)
+        if np.array_equal(halves, values):
+            tensor.CopyFrom(onnx.numpy_helper.from_array(halves, f"{name}/half"))
             graph.node.insert(
                 0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
             )

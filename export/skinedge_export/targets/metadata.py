@@ -1,68 +1,138 @@
 """TFLite model metadata, which MediaPipe, ML Kit and Android Studio read.
 
-Its writers, tflite-support and MediaPipe's, do not install beside current TensorFlow. The tables here
-follow metadata_schema.fbs: a table is a dict from a field's position to its value.
+The generated classes of its schema come only with tflite-support and MediaPipe, whose requirements clash
+with ours. Each class here is a table of metadata_schema.fbs, with its fields in the schema's order, up to
+the last that we fill.
 """
 
 import io
 import zipfile
+from dataclasses import dataclass
 from typing import Any
 
 import flatbuffers
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
 from skinedge import __version__
 from skinedge.bundle import Bundle
 
-from .decision import OUTPUTS
+from ..convert import flatbuffer
+from .decision import DESCRIPTIONS, output_labels
 
-_FEATURE, _IMAGE = 1, 2  # ContentProperties
-_RGB = 1  # ColorSpaceType
-_AXIS_LABELS = 2  # AssociatedFileType
+FEATURE_PROPERTIES, IMAGE_PROPERTIES = 1, 2  # ContentProperties
+RGB = 1  # ColorSpaceType
+TENSOR_AXIS_LABELS = 2  # AssociatedFileType
+LABEL_FILES = {"decision": "labels.txt", "probabilities": "classes.txt"}  # Others have their output's name.
+
+
+@dataclass
+class AssociatedFile:
+    name: str
+    description: str | None = None
+    type: int = TENSOR_AXIS_LABELS
+
+
+@dataclass
+class FeatureProperties:
+    pass
+
+
+@dataclass
+class ImageProperties:
+    color_space: int = RGB
+
+
+@dataclass
+class Content:
+    content_properties_type: int
+    content_properties: FeatureProperties | ImageProperties
+
+
+@dataclass
+class Stats:
+    max: np.ndarray
+    min: np.ndarray
+
+
+@dataclass(kw_only=True)
+class TensorMetadata:
+    name: str
+    description: str
+    dimension_names: None = None
+    content: Content
+    process_units: None = None
+    stats: Stats | None = None
+    associated_files: list[AssociatedFile] | None = None
+
+
+@dataclass(kw_only=True)
+class SubGraphMetadata:
+    name: None = None
+    description: None = None
+    input_tensor_metadata: list[TensorMetadata]
+    output_tensor_metadata: list[TensorMetadata]
+
+
+@dataclass(kw_only=True)
+class ModelMetadata:
+    name: str
+    description: str
+    version: str
+    subgraph_metadata: list[SubGraphMetadata]
+    author: None = None
+    license: str
+    associated_files: None = None
+    min_parser_version: str = "1.0.0"
 
 
 def label_files(bundle: Bundle) -> dict[str, str]:
-    """For each output, the names of its values."""
-    labels = [[*bundle.classes, "unusable"], bundle.classes, ["malignancy"], ["refer"]]
-    names = ["labels.txt", "classes.txt", "malignancy.txt", "refer.txt"]
-    return {name: "\n".join(lines) + "\n" for name, lines in zip(names, labels, strict=True)}
+    """A file for each output, with a line for each of its values."""
+    return {
+        LABEL_FILES.get(output, f"{output}.txt"): "\n".join(lines) + "\n"
+        for output, lines in output_labels(bundle).items()
+    }
 
 
-def describe(bundle: Bundle) -> bytes:
-    picture = {  # TensorMetadata: name, description, content, stats
-        0: "picture",
-        1: f"The whole upright sRGB frame without black borders, squashed to {bundle.input_size} px square.",
-        3: {0: _IMAGE, 1: {0: _RGB}},
-        5: {0: np.array([255], np.float32), 1: np.array([0], np.float32)},
-    }
-    outputs = [  # TensorMetadata: name, description, content, associated files
-        {0: name, 1: description, 3: {0: _FEATURE, 1: {}}, 6: [{0: file, 2: _AXIS_LABELS}]}
-        for (name, description), file in zip(OUTPUTS.items(), label_files(bundle), strict=True)
-    ]
-    model = {  # ModelMetadata: name, description, version, subgraphs, licence, least parser version
-        0: "skinedge",
-        1: "Classifies a picture of a skin lesion. It supports a clinician and never diagnoses.",
-        2: __version__,
-        3: [{2: [picture], 3: outputs}],
-        5: bundle.licence,
-        7: "1.0.0",
-    }
+def packed_with_metadata(model: schema.ModelT, bundle: Bundle) -> bytes:
+    """The ensemble's file. Its label files go in an uncompressed ZIP archive at its end."""
     builder = flatbuffers.Builder()
-    builder.Finish(_write(builder, model), b"M001")
-    return bytes(builder.Output())
-
-
-def with_files(tflite: bytes, files: dict[str, str]) -> bytes:
-    """Associated files go in an uncompressed ZIP archive at the model's end."""
-    file = io.BytesIO(tflite)
+    builder.Finish(_write(builder, _describe(bundle)), b"M001")
+    flatbuffer.add_metadata(model, bytes(builder.Output()))
+    file = io.BytesIO(flatbuffer.packed(model))
     with zipfile.ZipFile(file, "a") as archive:
-        for name, text in files.items():
+        for name, text in label_files(bundle).items():
             archive.writestr(zipfile.ZipInfo(name), text)
     return file.getvalue()
 
 
+def _describe(bundle: Bundle) -> ModelMetadata:
+    picture = TensorMetadata(
+        name="picture",
+        description=f"The upright sRGB photo without borders, squashed to {bundle.input_size} px square.",
+        content=Content(IMAGE_PROPERTIES, ImageProperties()),
+        stats=Stats(max=np.array([255], np.float32), min=np.array([0], np.float32)),
+    )
+    outputs = [
+        TensorMetadata(
+            name=name,
+            description=DESCRIPTIONS[name],
+            content=Content(FEATURE_PROPERTIES, FeatureProperties()),
+            associated_files=[AssociatedFile(file)],
+        )
+        for name, file in zip(output_labels(bundle), label_files(bundle), strict=True)
+    ]
+    return ModelMetadata(
+        name="skinedge",
+        description="Classifies a picture of a skin lesion. It supports a clinician and never diagnoses.",
+        version=f"{__version__}+{bundle.model}",
+        subgraph_metadata=[SubGraphMetadata(input_tensor_metadata=[picture], output_tensor_metadata=outputs)],
+        license=bundle.licence,
+    )
+
+
 def _write(builder: flatbuffers.Builder, value: Any) -> int:
-    """The offset of a string, an array, a list or a table. A table's integers are one byte each."""
+    """The offset of a string, an array, a list or a table. A table's integers are one-byte enums."""
     if isinstance(value, str):
         return int(builder.CreateString(value))
     if isinstance(value, np.ndarray):
@@ -73,11 +143,12 @@ def _write(builder: flatbuffers.Builder, value: Any) -> int:
         for item in reversed(items):
             builder.PrependUOffsetTRelative(item)
         return int(builder.EndVector())
-    offsets = {slot: _write(builder, field) for slot, field in value.items() if not isinstance(field, int)}
-    builder.StartObject(max(value, default=0) + 1)
-    for slot, field in value.items():
-        if slot in offsets:
-            builder.PrependUOffsetTRelativeSlot(slot, offsets[slot], 0)
-        else:
+    fields = [getattr(value, name) for name in value.__dataclass_fields__]
+    offsets = [0 if isinstance(field, int | None) else _write(builder, field) for field in fields]
+    builder.StartObject(len(fields))
+    for slot, (field, offset) in enumerate(zip(fields, offsets, strict=True)):
+        if isinstance(field, int):
             builder.PrependUint8Slot(slot, field, 0)
+        else:
+            builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
     return int(builder.EndObject())

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from skinedge.bundle import Bundle
 
 from ..convert.verify import Verifier
-from ..models.job import Graph
 
 
 def formats(asked: Sequence[str]) -> Sequence[str]:
@@ -13,6 +12,6 @@ def formats(asked: Sequence[str]) -> Sequence[str]:
 
 
 def files(
-    bundle: Bundle, graphs: dict[str, Graph], records: dict[str, bytes], verifier: Verifier
+    bundle: Bundle, tflites: dict[str, bytes], records: dict[str, bytes], verifier: Verifier
 ) -> dict[str, bytes]:
     return records

@@ -23,7 +23,6 @@ from skinedge.report import NOT_A_DIAGNOSIS
 
 from ..convert import tflite as convert
 from ..convert.verify import Verifier
-from ..models.job import Graph
 from ..storage import write
 from .decision import decide
 
@@ -68,7 +67,7 @@ def formats(asked: Sequence[str]) -> Sequence[str]:
 
 
 def files(
-    bundle: Bundle, graphs: dict[str, Graph], records: dict[str, bytes], verifier: Verifier
+    bundle: Bundle, tflites: dict[str, bytes], records: dict[str, bytes], verifier: Verifier
 ) -> dict[str, bytes]:
     """Without `records`: the app is made to be published, so it tells nothing of the training pictures."""
     written = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("page").iterdir())}
