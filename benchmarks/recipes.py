@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from skinedge.report import table
+from skinedge.text import table
 
 NO_GATE = "gate.sizes=32 gate.epochs=1 gate.frozen_blocks=15"
 BUDGETS = {

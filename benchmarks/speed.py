@@ -23,7 +23,7 @@ from PIL import Image
 
 from skinedge import Classifier, device
 from skinedge.bundle import Bundle
-from skinedge.report import table
+from skinedge.text import table
 
 # Children report their own peak: ru_maxrss would count the parent they were forked from.
 MEMORY = """

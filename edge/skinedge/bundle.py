@@ -85,18 +85,23 @@ class Bundle:
         """The place in `modalities` of the one that judged a result whose modality is `name`."""
         return next((index for index, modality in enumerate(self.modalities) if modality.name == name), 0)
 
-    def voters(self, members: Sequence[Graph] | None = None, modality: int = 0) -> Voters:
-        """What the vote needs to know of `members`, or of all, for the modality at that index."""
+    def voters(
+        self, members: Sequence[Graph] | None = None, modality: int = 0, threshold: float | None = None
+    ) -> Voters:
+        """What the vote needs to know of `members`, or of all, for the modality at that index.
+
+        `threshold` takes the place of the one that was fitted for them.
+        """
         names = [member.name for member in members or self.members]
         fitted, ties = self.modalities[modality], self.manifest.ties
-        if subset_key(names) not in fitted.thresholds:
+        if threshold is None and (threshold := fitted.thresholds.get(subset_key(names))) is None:
             raise SkinedgeError(f"the bundle has no referral threshold for the members {sorted(names)}")
         scales = np.array([[fitted.scales[name]] for name in names], np.float32)
         biases = np.array([fitted.biases[name] for name in names], np.float32)
         return Voters(
             np.array([fitted.weights[name] for name in names]),
             np.isin(self.classes, self.malignant),
-            fitted.thresholds[subset_key(names)],
+            float(threshold),
             np.array([ties[name] for name in names], np.float32) if ties else None,
             (scales, biases) if (scales != 1).any() or biases.any() else None,
         )

@@ -1,15 +1,10 @@
 """From a picture to a result: decode, gate, members, vote."""
 
 import os
-import threading
 import time
-import weakref
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -18,20 +13,24 @@ from PIL import Image
 from .backends.choose import BACKENDS, open_graph, read_graph
 from .backends.session import Output, Sessions
 from .bundle import Bundle, Graph
+from .decision import decide
 from .errors import BackendError, PictureError, SkinedgeError
 from .files import walked
+from .lesion import combine
 from .manifest import EarlyExit
-from .picture import MIN_SIDE, Picture, Pixels, Source, load
+from .picture import MIN_SIDE, Picture, Source, load
 from .result import MemberResult, Result
-from .vote import RULES, Voters, calibrated, settles, vote
+from .vote import RULES, Voters, calibrated, narrowed, settles
+from .workers import Workers, cores
 
 if TYPE_CHECKING:
-    from .explanation import Explanation
+    from .explain.explanation import Explanation
 
 __all__ = ["Classifier", "MemberResult", "Result"]
 
 MOST_THREADS = 8  # By default. Each thread loads the graphs again.
 T = TypeVar("T")
+_FAULTS = (PictureError, BackendError, MemoryError)  # These end one picture, and a batch goes on.
 
 
 class _Judged(NamedTuple):
@@ -44,7 +43,7 @@ class _Judged(NamedTuple):
 
 
 class Classifier:
-    """A loaded bundle. Make one and keep it; threads may share it.
+    """A loaded bundle. Make one and keep it; threads and forked processes may share it.
 
     Args:
         bundle: A bundle's folder. The default is the shipped model.
@@ -54,9 +53,10 @@ class Classifier:
         members: The names of the members that vote. The default is all.
         gate: Whether to refuse pictures that the model cannot judge.
         delegate: A TFLite delegate library for the CNN members, with its `delegate_options`.
-        threshold: The malignancy from which a picture of any modality is referred, from 0 to 1.
-            The default is the bundle's for each modality.
+        threshold: The malignancy, from 0 to 1, at which a picture of either modality is referred.
+            The default is the bundle's threshold for each modality.
         early_exit: Whether to skip the other members where the first settles the answer.
+            The bundle's rule for that holds only for all members under the bundle's vote.
     """
 
     def __init__(
@@ -73,73 +73,60 @@ class Classifier:
         early_exit: bool = False,
     ) -> None:
         self.bundle = Bundle(bundle)
-        self.vote = _one_of(RULES, vote or self.bundle.vote, "vote")
-        self.threads = min(_cores(), MOST_THREADS) if threads is None else threads
+        self.threads = min(cores(), MOST_THREADS) if threads is None else threads
         if self.threads < 1:
             raise SkinedgeError(f"expected 1 thread or more, got {threads}")
         if _one_of(BACKENDS, backend, "backend") in ("gpu", "onnx") and delegate:
             raise SkinedgeError(f"a delegate cannot be combined with the {backend} backend")
         if delegate_options and not delegate:
             raise SkinedgeError("expected a delegate to go with the delegate options")
-        self.members = self._chosen(members)
-        self._early_exit = early_exit
-        self.threshold = threshold
+        self._members, self._gated, self._backend = self._chosen(members), gate, backend
+        self._configure(vote, threshold, early_exit)
 
         # Whole graphs side by side scale better than threads within one, which get only the cores left over.
         graphs = self.members + [self.bundle.gate] * (gate or len(self.bundle.modalities) > 1)
         self.threads_per_graph = max(1, self.threads // len(graphs))
-        self._lanes = self.threads // self.threads_per_graph
-        self._closed = False
-        self._start_threads()
-        _CLASSIFIERS.add(self)
-        with ThreadPoolExecutor(self._lanes) as readers:  # The pool starts no thread yet, so a fork is safe.
-            contents = readers.map(lambda graph: read_graph(self.bundle, graph, backend, delegate), graphs)
-            Image.preinit()  # The first picture would wait for these imports.
+        self._workers = Workers(self.threads // self.threads_per_graph)
+        contents = self._workers.share(
+            partial(read_graph, self.bundle, backend=backend, delegate=delegate), graphs
+        )
         self._side_by_side = [
             open_graph(self.bundle, graph, backend, self.threads_per_graph, delegate, delegate_options, file)
             for graph, file in zip(graphs, contents, strict=True)
         ]
-        self._gated, self._backend = gate, backend
         self._cutter = self.segmenter if any(member.segmented for member in self.members) else None
         self.sessions = [*filter(None, [self._cutter]), *self._side_by_side]
 
-    def _start_threads(self) -> None:
-        self._pool = ThreadPoolExecutor(self._lanes, "skinedge")
-        self._slots = threading.Semaphore(self._lanes)
+    @property
+    def members(self) -> list[Graph]:
+        """Those that vote."""
+        return self._members
+
+    @property
+    def vote(self) -> str:
+        return self._vote
+
+    @vote.setter
+    def vote(self, rule: str | None) -> None:
+        self._configure(rule, self._threshold, self._early_exit)
 
     @property
     def threshold(self) -> float:
         """The first modality's referral threshold. Assigning sets that of each, and None restores them."""
-        return self._fitted[0][0].threshold
+        return self._modalities[0][0].threshold
 
     @threshold.setter
     def threshold(self, value: float | None) -> None:
-        if value is not None and not 0 <= value <= 1:
-            raise SkinedgeError(f"expected a threshold from 0 to 1, got {value}")
-        as_fitted = self.members == self.bundle.members and self.vote == self.bundle.vote
-        fitted: list[tuple[Voters, EarlyExit | None]] = []
-        for index, modality in enumerate(self.bundle.modalities):
-            voters = self.bundle.voters(self.members, index)
-            rule = modality.early_exit if self._early_exit and as_fitted else None
-            if value is not None:
-                if rule:
-                    below = rule.below if value >= voters.threshold else -1
-                    rule = EarlyExit(rule.confidence, below, rule.above if value <= voters.threshold else 2)
-                voters = voters._replace(threshold=float(value))
-            fitted.append((voters, rule))
-        self._fitted = fitted
+        self._configure(self._vote, value, self._early_exit)
 
-    def close(self) -> None:
-        """Stop the threads and free the graphs."""
-        self._closed = True
-        self._pool.shutdown()
-        self._side_by_side, self.sessions, self._cutter, self.segmenter = [], [], None, None
+    @property
+    def early_exit(self) -> bool:
+        """Whether it was asked for, and the bundle has a rule for these members and this vote."""
+        return any(rule for _, rule in self._modalities)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    @early_exit.setter
+    def early_exit(self, wanted: bool) -> None:
+        self._configure(self._vote, self._threshold, wanted)
 
     @cached_property
     def segmenter(self) -> Sessions | None:
@@ -149,88 +136,50 @@ class Classifier:
 
     def classify(self, picture: Source) -> Result:
         """Classify a path, a file's bytes, a PIL image or an RGB array. A bad picture gives a result too."""
-        return self._classify(picture).result
+        with self._workers.slot():
+            return self._classify(picture).result
 
     def classify_many(self, pictures: Iterable[Source]) -> Iterator[Result]:
         """Results in input order, from all threads. Folders are walked. Memory stays flat."""
         return self._many(self.classify, pictures)
 
+    def classify_lesion(self, pictures: Iterable[Source]) -> Result:
+        """One result for several views of a lesion, of either modality. Unusable views are passed over."""
+        return combine(list(self.classify_many(pictures)), self.bundle, self.vote)
+
     def explain(self, picture: Source) -> "Explanation":
         """The result, with the lesion's outline and a picture of what the members saw."""
-        from .explanation import Explanation, explained
+        from .explain.explanation import Explanation, explained
 
-        result, loaded, outputs, outline = self._classify(picture)
-        if loaded is None:
-            return Explanation(result)
-        try:
-            outline = outline or (self.segmenter.run(loaded.pixels) if self.segmenter else None)
-            return explained(self, picture, result, loaded, outputs, outline)
-        except (PictureError, BackendError) as error:
-            return Explanation(self._failure(result.path, error, result.timing_ms))
+        with self._workers.slot():
+            result, loaded, outputs, outline = self._classify(picture)
+            if loaded is None:
+                return Explanation(result)
+            try:
+                if result.modality == "clinical":  # The segmenter has learnt from dermoscopy only.
+                    outline = None
+                elif not outline and self.segmenter:
+                    outline = self.segmenter.run(loaded.pixels)
+                return explained(self.bundle, picture, result, loaded, outputs, outline)
+            except _FAULTS as error:
+                return Explanation(
+                    replace(self._failure(error), path=result.path, timing_ms=result.timing_ms)
+                )
 
     def explain_many(self, pictures: Iterable[Source]) -> Iterator["Explanation"]:
         """As `classify_many`."""
         return self._many(self.explain, pictures)
 
-    def _many(self, answer: Callable[[Source], T], pictures: Iterable[Source]) -> Iterator[T]:
-        sources = walked([pictures] if isinstance(pictures, str | os.PathLike) else pictures)
-        if self._lanes == 1:
-            yield from map(answer, sources)
-            return
-        pending: deque[Future[T]] = deque()
-        try:
-            for source in sources:
-                # The caller's iterator may close or reuse an image or array once we ask for the next.
-                kept = source if isinstance(source, str | bytes | os.PathLike) else _copied(source)
-                pending.append(self._pool.submit(answer, kept))
-                if len(pending) > 2 * self._lanes:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+    def close(self) -> None:
+        """Wait for the pictures under way, then stop the threads and free the graphs."""
+        self._workers.close()
+        self._side_by_side, self.sessions, self._cutter, self.segmenter = [], [], None, None
 
-    def decide(
-        self,
-        path: str | None,
-        outputs: Sequence[Output],
-        timing: dict[str, float],
-        modality: str | None = None,
-    ) -> Result:
-        """The vote on one output for each member, or for the first alone."""
-        voters = self._fitted[self.bundle.modality_index(modality)][0].first(len(outputs))
-        scores = calibrated(np.array([[output.scores for output in outputs]]), voters)
-        decision = vote(scores, voters, self.vote)
-        classes = self.bundle.classes
-        choices = [classes[index] for index in decision.ballots[0].argmax(axis=1)]
-        label = classes[decision.scores[0].argmax()]
+    def __enter__(self) -> Self:
+        return self
 
-        def by_class(values: np.ndarray) -> dict[str, float]:
-            return dict(zip(classes, values.astype(float).round(6).tolist(), strict=True))
-
-        return Result(
-            path,
-            "ok",
-            label=label,
-            name=self.bundle.names[label],
-            votes={
-                c: choices.count(c) for c in sorted(choices, key=lambda c: (-choices.count(c), c != label))
-            },
-            probabilities=by_class(decision.probabilities[0]),
-            malignancy=round(float(decision.malignancy[0]), 6),
-            refer=bool(decision.refer[0]),
-            members=[
-                MemberResult(member.name, choice, by_class(shares), output.backend, round(output.ms, 3))
-                for member, choice, shares, output in zip(
-                    self.members, choices, scores[0], outputs, strict=False
-                )
-            ],
-            timing_ms=timing,
-            modality=modality,
-            threshold=voters.threshold,
-            model=self.bundle.model,
-        )
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def _chosen(self, names: Sequence[str] | None) -> list[Graph]:
         if names is None:
@@ -242,106 +191,103 @@ class Classifier:
             raise SkinedgeError(f"expected one member or more of {', '.join(known)}")
         return [member for member in self.bundle.members if member.name in wanted]
 
-    def _failure(self, path: str | None, error: Exception, timing: dict[str, float]) -> Result:
-        code = "model_failed" if isinstance(error, BackendError) else getattr(error, "code", "unreadable")
-        return Result(path, "error", str(error), timing_ms=timing, reason_code=code, model=self.bundle.model)
+    def _configure(self, vote: str | None, threshold: float | None, early_exit: bool) -> None:
+        bundle = self.bundle
+        vote = _one_of(RULES, vote or bundle.vote, "vote")
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise SkinedgeError(f"expected a threshold from 0 to 1, got {threshold}")
+        as_fitted = early_exit and self.members == bundle.members and vote == bundle.vote
+        modalities: list[tuple[Voters, EarlyExit | None]] = []
+        for index, modality in enumerate(bundle.modalities):
+            voters = bundle.voters(self.members, index, threshold)
+            rule = modality.early_exit if as_fitted else None
+            change = voters.threshold - bundle.voters(modality=index).threshold
+            modalities.append((voters, rule and narrowed(rule, change)))
+        self._vote, self._threshold, self._early_exit = vote, threshold, early_exit
+        self._modalities = modalities
+
+    def _many(self, answer: Callable[[Source], T], pictures: Iterable[Source]) -> Iterator[T]:
+        if isinstance(pictures, str | bytes | os.PathLike | Image.Image):
+            pictures = [pictures]
+        sources: Iterable[Source] = walked(pictures)
+        return self._workers.stream(answer, sources, _own)
 
     def _classify(self, source: Source) -> _Judged:
-        if self._closed:
-            raise SkinedgeError("this classifier is closed")
+        start, timing = time.perf_counter(), {}
+        try:
+            picture = load(source, self.bundle.input_size)
+            timing["decode"] = round((time.perf_counter() - start) * 1000, 3)
+            judged = self._judge(picture, timing)
+        except _FAULTS as error:
+            judged = _Judged(self._failure(error))
+        timing["total"] = round((time.perf_counter() - start) * 1000, 3)
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-        timing: dict[str, float] = {}
-        with self._slots:
-            start = time.perf_counter()
-            try:
-                picture = load(source, self.bundle.input_size)
-                timing["decode"] = round((time.perf_counter() - start) * 1000, 3)
-                judged = self._judge(path, picture, timing)
-            except (PictureError, BackendError) as error:
-                judged = _Judged(self._failure(path, error, timing))
-            timing["total"] = round((time.perf_counter() - start) * 1000, 3)
-        return judged
+        return judged._replace(result=replace(judged.result, path=path, timing_ms=timing))
 
-    def _judge(self, path: str | None, picture: Picture, timing: dict[str, float]) -> _Judged:
-        bundle, modality = self.bundle, None
+    def _judge(self, picture: Picture, timing: dict[str, float]) -> _Judged:
+        if self._gated and (side := picture.short_side) < MIN_SIDE:
+            reason = f"too small: its short side has {side} pixels, and needs {MIN_SIDE} or more"
+            return _Judged(self._refusal("too_small", reason))
 
-        def refused(code: str, reason: str) -> _Judged:
-            result = Result(path, "unusable", reason, timing_ms=timing, reason_code=code)
-            return _Judged(replace(result, modality=modality, model=bundle.model))
+        def run(graph: Sessions) -> Output:
+            cut_out = outline.extra if graph.graph.segmented and outline else None
+            output = graph.run(picture.pixels if cut_out is None else cut_out)
+            timing[graph.graph.name] = round(output.ms, 3)
+            return output
 
-        def run(graphs: Sequence[Sessions]) -> list[Output]:
-            outputs = self._run(graphs, picture.pixels, outline.extra if outline else None)
-            timing.update({s.graph.name: round(o.ms, 3) for s, o in zip(graphs, outputs, strict=True)})
-            return outputs
-
-        if self._gated and picture.short_side < MIN_SIDE:
-            reason = (
-                f"too small: its short side has {picture.short_side} pixels, and needs {MIN_SIDE} or more"
-            )
-            return refused("too_small", reason)
-        outline = self._cutter.run(picture.pixels) if self._cutter else None
-        if outline:
-            timing["segmenter"] = round(outline.ms, 3)
-        count = len(self.members)
+        outline = run(self._cutter) if self._cutter else None
+        bundle, count = self.bundle, len(self.members)
         members, gate = self._side_by_side[:count], self._side_by_side[count:]
-        at_once = 1 if any(rule for _, rule in self._fitted) else count
-        outputs = run(members[:at_once] + gate)
-        if gate:
-            seen = outputs.pop()
-            index = int(seen.extra.argmax()) if seen.extra is not None else 0
-            verdict = seen.scores.argmax() if self._gated else 0
-            if len(bundle.modalities) > 1 or not verdict:
-                modality = bundle.modalities[index].name
-            if verdict:
-                return refused(bundle.reason_codes[verdict - 1], bundle.refusals[verdict - 1])
+        at_once = 1 if self.early_exit else count
+        outputs = self._workers.share(run, members[:at_once] + gate)
+        verdict, modality = self._read_gate(outputs.pop()) if gate else (0, None)
+        if verdict:
+            reason = bundle.refusals[verdict - 1]
+            return _Judged(self._refusal(bundle.reason_codes[verdict - 1], reason, modality))
+
+        voters, rule = self._modalities[bundle.modality_index(modality)]
         if at_once < count:
-            voters, rule = self._fitted[bundle.modality_index(modality)]
-            first = calibrated(outputs[0].scores[None, None], voters.first(1))[0]
-            if not (rule and settles(first, rule, voters.malignant)[0]):
-                outputs += run(members[at_once:])
-        return _Judged(self.decide(path, outputs, timing, modality), picture, outputs, outline)
+            alone = voters.first()
+            if rule and settles(calibrated(outputs[0].scores[None], alone), rule, voters.malignant)[0]:
+                voters = alone
+            else:
+                outputs += self._workers.share(run, members[1:])
+        scores = calibrated(np.array([output.scores for output in outputs]), voters)
+        runs = [(m.name, output.backend, output.ms) for m, output in zip(self.members, outputs, strict=False)]
+        result = decide(bundle, voters, self.vote, scores, runs)
+        return _Judged(replace(result, modality=modality), picture, outputs, outline)
 
-    def _run(self, graphs: Sequence[Sessions], pixels: Pixels, cut_out: Pixels | None) -> list[Output]:
-        """This thread, and any that is idle, each take the next graph that is waiting."""
-        waiting = iter(graphs)
-        outputs: dict[Sessions, Output] = {}
+    def _read_gate(self, output: Output) -> tuple[int, str | None]:
+        """The number of the refusal, or 0, and the modality."""
+        verdict, modalities = int(output.scores.argmax()) if self._gated else 0, self.bundle.modalities
+        if len(modalities) == 1:
+            return verdict, None if verdict else modalities[0].name
+        if output.extra is None or output.extra.shape != (len(modalities),):
+            raise BackendError("expected the gate's second output to have a score for each modality")
+        return verdict, modalities[output.extra.argmax()].name
 
-        def work() -> None:
-            for sessions in waiting:
-                cut = cut_out if sessions.graph.segmented else None
-                outputs[sessions] = sessions.run(pixels if cut is None else cut)
+    def _refusal(self, code: str, reason: str, modality: str | None = None) -> Result:
+        return Result(None, "unusable", reason, modality=modality, reason_code=code, model=self.bundle.model)
 
-        helpers = [self._pool.submit(work) for _ in range(min(self._lanes, len(graphs)) - 1)]
-        work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-        return [outputs[sessions] for sessions in graphs]
-
-
-_CLASSIFIERS: weakref.WeakSet[Classifier] = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    for classifier in _CLASSIFIERS:
-        classifier._start_threads()
+    def _failure(self, error: Exception) -> Result:
+        if isinstance(error, MemoryError):
+            code, reason = "too_large", "there is not enough memory for this picture"
+        else:
+            code, reason = error.code if isinstance(error, PictureError) else "model_failed", str(error)
+        return Result(None, "error", reason, reason_code=code, model=self.bundle.model)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-def _copied(source: Source) -> Source:
-    with suppress(OSError, ValueError, AttributeError):  # Classifying it will tell what is wrong with it.
-        return source.copy()  # type: ignore[union-attr]
-    return source
+def _own(source: Source) -> Source | None:
+    """A copy, since the caller may close or reuse an image or array. None where none can be made."""
+    if isinstance(source, str | bytes | os.PathLike):
+        return source
+    try:
+        return source.copy()
+    except (OSError, ValueError, AttributeError, MemoryError):  # Classifying it will tell what is wrong.
+        return None
 
 
 def _one_of(choices: Sequence[str], value: str, what: str) -> str:
     if value not in choices:
         raise SkinedgeError(f"unknown {what} {value!r}: expected one of {', '.join(choices)}")
     return value
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -47,7 +47,7 @@ class Commands(click.Group):
         except MemoryError:
             raise CannotRun("out of memory") from None
         except (SkinedgeError, OSError) as error:
-            from .report import printable
+            from .text import printable
 
             raise CannotRun("\n".join(map(printable, str(error).split("\n")))) from error
 
@@ -69,6 +69,7 @@ def _set_up_pillow() -> None:
 def main() -> None:
     # OpenBLAS starts threads that spin while the graphs need the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("SKINEDGE_VERBOSE", "0")  # This process's standard error is ours to keep quiet.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _set_up_pillow()

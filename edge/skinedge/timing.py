@@ -35,6 +35,8 @@ def measure(pictures: Sequence[Source], runs: int, **model: Any) -> dict[str, An
     stages = []
     for name in ("decode", *graphs, "total"):
         first, *rest = times[name] or [np.nan]
+        if not rest and classifier.early_exit and name != classifier.members[0].name:
+            continue  # The first member settled these pictures.
         stage = {
             "name": name,
             "backend": None,

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .backends.session import Output, quiet
+from .backends.session import quiet
 from .classifier import Classifier
+from .decision import average
 from .errors import SkinedgeError
 from .result import Result
 
@@ -75,21 +76,18 @@ class Steadier:
 
     def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
-        self._average: np.ndarray | None = None
+        self._average: Result | None = None
         self._seconds = 0.0
 
     def add(self, result: Result, seconds: float) -> Result:
         if result.status != "ok":
             self._average = None
             return result
-        now = np.array([list(member.probabilities.values()) for member in result.members], np.float32)
-        kept = math.exp((self._seconds - seconds) / MEMORY_SECONDS)
-        self._average = now if self._average is None else kept * self._average + (1 - kept) * now
-        self._seconds = seconds
-        outputs = [
-            Output(scores, m.backend, m.ms) for scores, m in zip(self._average, result.members, strict=True)
-        ]
-        return self._classifier.decide(result.path, outputs, result.timing_ms)
+        if self._average and self._average.modality == result.modality:
+            kept, classifier = math.exp((self._seconds - seconds) / MEMORY_SECONDS), self._classifier
+            result = average([result, self._average], [1 - kept, kept], classifier.bundle, classifier.vote)
+        self._average, self._seconds = result, seconds
+        return result
 
 
 def watch(classifier: Classifier, source: str) -> Iterator[tuple[Frame, Result, float]]:

@@ -26,11 +26,10 @@ class Voters(NamedTuple):
     calibration: tuple[np.ndarray, np.ndarray] | None = None
     """(M, 1) scales and (M, C) biases, for `calibrated`. None where the graphs' outputs are calibrated."""
 
-    def first(self, count: int) -> "Voters":
-        """The first `count` members, with the same threshold."""
-        ties = None if self.ties is None else self.ties[:count]
-        calibration = self.calibration and (self.calibration[0][:count], self.calibration[1][:count])
-        return self._replace(weights=self.weights[:count], ties=ties, calibration=calibration)
+    def first(self) -> "Voters":
+        """The first member alone, with the same threshold."""
+        calibration = self.calibration and (self.calibration[0][:1], self.calibration[1][:1])
+        return Voters(self.weights[:1], self.malignant, self.threshold, None, calibration)
 
 
 class Decision(NamedTuple):
@@ -84,3 +83,12 @@ def settles(first: np.ndarray, rule: EarlyExit, malignant: np.ndarray) -> np.nda
     label, malignancy = first.argmax(axis=-1), first @ malignant
     clear = malignant[label] | (malignancy < rule.below) | (malignancy > rule.above)
     return clear & (first.max(axis=-1) >= np.take(rule.confidence, label))
+
+
+def narrowed(rule: EarlyExit, change: float) -> EarlyExit:
+    """What still holds of `rule` when `change` is added to the threshold that it was fitted for.
+
+    Under a lower threshold it no longer settles "not referred"; under a higher one, only a malignant label
+    settles "referred".
+    """
+    return EarlyExit(rule.confidence, rule.below if change >= 0 else -1, rule.above if change <= 0 else 2)

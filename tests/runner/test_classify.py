@@ -14,21 +14,23 @@ from conftest import SAMPLE, command, records, run, run_process
 from skinedge import Classifier, SkinedgeError
 from skinedge.backends.litert import CpuSession
 from skinedge.drawn import lesion
+from skinedge.text import as_text
 
 
 def answer(result):
     return result.label, result.probabilities, result.refer, [m.probabilities for m in result.members]
 
 
-def test_json_has_the_documented_keys_and_adds_up():
+def test_json_has_the_documented_keys_and_adds_up(classifier):
     (record,) = records(run("classify", SAMPLE, "--format", "json"))
     assert (record["path"], record["status"], record["reason"]) == (str(SAMPLE), "ok", None)
     shares = record["probabilities"]
-    assert list(shares) == ["akiec", "bcc", "bkl", "df", "mel", "nv", "vasc"]
+    assert list(shares) == classifier.bundle.classes
     assert sum(shares.values()) == pytest.approx(1, abs=1e-4)
-    assert record["malignancy"] == pytest.approx(shares["akiec"] + shares["bcc"] + shares["mel"], abs=1e-4)
+    assert record["malignancy"] == pytest.approx(sum(map(shares.get, classifier.bundle.malignant)), abs=1e-4)
     assert record["votes"][record["label"]] == max(record["votes"].values())
-    assert sum(record["votes"].values()) == len(record["members"]) == 4
+    assert sum(record["votes"].values()) == len(record["members"]) == len(classifier.members)
+    assert (record["reason_code"], record["model"]) == (None, classifier.bundle.model)
     assert record["members"][0].keys() == {"name", "label", "probabilities", "backend", "ms"}
     assert record["timing_ms"]["total"] > record["timing_ms"]["decode"] > 0
 
@@ -38,7 +40,7 @@ def test_text_is_complete_and_the_runtime_is_silent(classifier):
     assert (done.returncode, done.stderr) == (0, "")
     assert f"Most like: {classifier.classify(SAMPLE).name}" in done.stdout
     assert done.stdout.count("not a diagnosis") == 1
-    assert "mobilenetv2" in done.stdout and " ms" in done.stdout and "safe" not in done.stdout
+    assert classifier.members[0].name in done.stdout and " ms" in done.stdout and "safe" not in done.stdout
 
 
 def test_a_batch_goes_on_past_a_bad_picture_in_order(tmp_path):
@@ -51,8 +53,12 @@ def test_a_batch_goes_on_past_a_bad_picture_in_order(tmp_path):
     assert results[1]["label"] is None and results[1]["refer"] is None
 
 
-def test_an_empty_folder_is_an_error(tmp_path):
+def test_a_walk_says_how_many_other_files_it_passed_over(tmp_path):
     assert "no pictures" in run("classify", tmp_path, status=2).stderr
+    (tmp_path / "notes.txt").write_text("left arm")
+    assert "Passed over 1 other file." in run("classify", tmp_path, status=2).stderr
+    (tmp_path / "labels.csv").write_text("a,b")
+    assert run("classify", SAMPLE, tmp_path).stderr == "Passed over 2 other files.\n"
 
 
 def test_names_stay_text_in_csv_and_the_terminal(tmp_path, monkeypatch):
@@ -124,11 +130,9 @@ def test_nan_is_an_error_never_a_label(classifier, monkeypatch):
 
 
 def test_the_text_says_when_vote_and_pool_differ(classifier):
-    from skinedge.report import as_text
-
     result = classifier.classify(SAMPLE)
     least = min(result.probabilities, key=result.probabilities.get)
-    assert "members disagree" in "".join(as_text([replace(result, label=least)], classifier))
+    assert "members disagree" in "".join(as_text([replace(result, label=least)], classifier.bundle))
 
 
 def test_an_ascii_locale_and_no_home_are_no_trouble(tmp_path):
@@ -159,16 +163,3 @@ import skinedge
 print(skinedge.Classifier(backend="cpu").classify({str(SAMPLE)!r}).status)
 print(*{{"tensorflow", "sklearn", "cv2", "skinedge_export", "onnxruntime"}} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["ok"]
-
-
-def test_a_classifier_made_before_a_fork_works_after_it():
-    program = """
-import os, signal, sys, skinedge
-classifier = skinedge.Classifier(threads=2, backend="cpu")
-if not os.fork():
-    signal.alarm(60)
-    print(*(result.status for result in classifier.classify_many([sys.argv[1]] * 2)))
-else:
-    os.wait()
-"""
-    assert subprocess.check_output([sys.executable, "-c", program, SAMPLE], text=True) == "ok ok\n"

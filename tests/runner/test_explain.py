@@ -9,7 +9,6 @@ from bundles import editing
 from conftest import SAMPLE, encoded, records, run
 from skinedge import Classifier
 from skinedge.drawn import lesion, mask
-from skinedge_export.evaluation.metrics import dice
 
 
 @pytest.mark.parametrize(("form", "orientation"), [*(("JPEG", n) for n in range(1, 9)), ("TIFF", 6)])
@@ -26,7 +25,8 @@ def test_the_mask_lies_on_the_lesion_of_the_upright_photo(classifier, form, orie
     # The drawn mask leaves out the lesion's fading rim, which the outline takes in.
     inside, core = np.asarray(found) > 0, as_viewed(mask())
     assert inside[core].mean() > 0.99 and inside.sum() < 1.5 * core.sum()
-    assert dice(inside, as_viewed(classifier.explain(lesion()).mask)) > 0.95
+    plain = as_viewed(classifier.explain(lesion()).mask)
+    assert 2 * (inside & plain).sum() / (inside.sum() + plain.sum()) > 0.95
 
 
 def test_the_activation_map_is_where_the_lesion_is():

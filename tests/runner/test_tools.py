@@ -13,14 +13,13 @@ from skinedge.device import Thermometer
 from skinedge.drawn import lesion
 
 
-def test_bench_times_every_stage_without_a_picture():
+def test_bench_times_every_stage_without_a_picture(classifier):
     (report,) = records(run("bench", "--runs", 3, "--format", "json", "--compare-threads", "1,2"))
     assert report["versions"]["ai-edge-litert"] and report["device"]
     assert [configuration["threads"] for configuration in report["configurations"]] == [1, 2]
     stages = report["configurations"][0]["stages"]
-    assert [stage["name"] for stage in stages] == [
-        "decode", "mobilenetv2", "efficientnet_lite0", "mobilenetv4", "handcrafted", "gate", "total",
-    ]  # fmt: skip
+    members = [member.name for member in classifier.members]
+    assert [stage["name"] for stage in stages] == ["decode", *members, "gate", "total"]
     assert all(0 < stage["median_ms"] <= stage["p90_ms"] <= stage["p99_ms"] for stage in stages)
     assert "Peak memory" in run("bench", SAMPLE, "--runs", 2).stdout
 

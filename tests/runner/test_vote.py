@@ -4,12 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skinedge.vote import RULES, Voters, vote
-from skinedge_export.training import calibration as tuning
 
 
-def decide(members, rule="max", weights=None, malignant=(0, 0, 1), threshold=1.0, ties=None):
+def decide(members, rule="max", weights=None, malignant=(0, 0, 1), threshold=1.0):
     weights = np.ones(len(members)) if weights is None else np.array(weights)
-    return vote(np.array([members], np.float32), Voters(weights, np.array(malignant), threshold, ties), rule)
+    return vote(np.array([members], np.float32), Voters(weights, np.array(malignant), threshold), rule)
 
 
 def test_the_rules_can_disagree():
@@ -26,28 +25,6 @@ def test_a_tie_goes_to_the_highest_summed_probability():
 @pytest.mark.parametrize("rule", RULES)
 def test_an_exact_tie_goes_to_the_malignant_class(rule):
     assert decide([[0.75, 0, 0.25], [0.25, 0, 0.75]], rule).scores.argmax() == 2
-
-
-def casting(rule, ranking, seed=0):
-    table = tuning.ties(rule, tuning.Tuning({}, {}, list(ranking)), 3, seed)
-    return np.array([table[name] for name in sorted(ranking)], np.float32)
-
-
-def test_a_tie_can_go_to_the_best_member_which_cannot_outvote_two():
-    members = [[0.6, 0.4, 0], [0.1, 0.9, 0], [0, 0.2, 0.8]]
-    assert [decide(members, ties=casting("best", order)).scores.argmax() for order in ("abc", "cab")] == [
-        0,
-        2,
-    ]
-    assert decide([members[0], members[1], members[1]], ties=casting("best", "abc")).scores.argmax() == 1
-
-
-def test_a_random_tie_follows_the_seed_and_stays_among_the_tied():
-    members = [[0.6, 0.1, 0.3], [0.1, 0.5, 0.4]]
-    draws = [
-        [decide(members, ties=casting("random", "ab", s)).scores.argmax() for s in range(20)] for _ in "12"
-    ]
-    assert draws[0] == draws[1] and set(draws[0]) == {0, 1}
 
 
 def test_referral_follows_the_threshold_or_a_malignant_label():
@@ -75,15 +52,3 @@ def test_the_order_of_classes_and_members_does_not_matter(seed, members, classes
     assert other.refer == one.refer
     assert one.probabilities[0] == pytest.approx(np.average(shares, axis=0, weights=weights), abs=1e-6)
     assert one.ballots.sum() == members
-
-
-@pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("ties", [None, np.linspace(0, 0.9, 12, dtype=np.float32).reshape(4, 3)])
-def test_keras_computes_the_same_vote(rule, ties):
-    import keras
-
-    members = np.random.default_rng(0).dirichlet(np.ones(3), (50, 4)).astype(np.float32)
-    rest = (Voters(np.array([4, 3, 2, 1]), np.array([0, 1, 0]), 0.4, ties), rule)
-    traced = vote(keras.ops.convert_to_tensor(members), *rest, keras.ops)
-    for got, expected in zip(traced, vote(members, *rest), strict=True):
-        np.testing.assert_allclose(got, expected, atol=1e-6)

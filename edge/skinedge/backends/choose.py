@@ -1,12 +1,13 @@
 """Which backend runs which graph."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.util import find_spec
 
 from ..bundle import Bundle, Graph
 from ..errors import BackendError
 from . import gpu, litert, onnx
-from .session import Sessions
+from .session import Session, Sessions
 
 BACKENDS = ("auto", "cpu", "gpu", "onnx")
 
@@ -37,25 +38,38 @@ def open_graph(
 ) -> Sessions:
     """Accelerators get the CNN members only. The other graphs need float32's precision, or are small."""
     content = read_ahead or read_graph(bundle, graph, backend, delegate)
-    if _runs_on_onnx(graph, backend, delegate):
-        return Sessions(graph, lambda: onnx.OnnxSession(content, threads))
-    if graph.kind == "cnn" and delegate:
-        return Sessions(
-            graph, lambda: litert.DelegateSession(content, threads, delegate, delegate_options or {})
-        )
-    if graph.kind == "cnn" and _takes_gpu(bundle, graph, backend):
-        return Sessions(graph, lambda: gpu.GpuSession(content))
-    return Sessions(graph, lambda: litert.CpuSession(content, threads))
+    on_onnx = _runs_on_onnx(graph, backend, delegate)
+    on_cpu = partial(onnx.OnnxSession if on_onnx else litert.CpuSession, content, threads)
+    accelerated: Callable[[], Session] | None = None
+    if graph.kind == "cnn":
+        if on_onnx:
+            if provider := _best_provider(bundle, graph):
+                accelerated = partial(onnx.OnnxSession, content, threads, provider)
+        elif delegate:
+            accelerated = partial(litert.DelegateSession, content, threads, delegate, delegate_options or {})
+        elif _takes_gpu(bundle, graph, backend):
+            accelerated = partial(gpu.GpuSession, content)
+    return Sessions(graph, accelerated or on_cpu, on_cpu if accelerated or threads > 1 else None)
+
+
+def _best_provider(bundle: Bundle, graph: Graph) -> str | None:
+    """The first of ONNX Runtime's accelerators that gives the CPU's answers sooner."""
+    for provider in onnx.accelerators():
+        from .trial import trial
+
+        if trial(bundle, graph, provider).faster:
+            return provider
+    return None
 
 
 def _takes_gpu(bundle: Bundle, graph: Graph, backend: str) -> bool:
     if backend == "cpu" or (backend == "auto" and not gpu.devices()):
         return False
-    from .trial import Trial, trial
+    from .trial import GPU, Trial, trial
 
     insist = backend == "gpu"
     outcome = (
-        trial(bundle, graph, insist)
+        trial(bundle, graph, GPU, insist)
         if find_spec("ai_edge_litert")
         else Trial("ai-edge-litert is not installed")
     )

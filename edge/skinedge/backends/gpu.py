@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import BackendError
 from ..picture import Pixels
-from .session import quiet
+from .session import hides_logs, quiet
 
 _DEVICE = threading.Lock()  # All sessions share one device and its queue.
 
@@ -30,7 +30,8 @@ def devices() -> list[str]:
 def _environment() -> Any:
     from ai_edge_litert import environment
 
-    atexit.register(_mute_native_logs)
+    if hides_logs():
+        atexit.register(_mute_native_logs)
     folder = os.path.dirname(environment.__file__)
     return environment.Environment.create(options=environment.EnvironmentOptions(runtime_path=folder))
 

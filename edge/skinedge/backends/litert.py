@@ -1,6 +1,7 @@
 """TFLite graphs on the CPU through XNNPACK, or on an accelerator through its delegate library."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from types import ModuleType
 
 import numpy as np
@@ -27,13 +28,16 @@ def runtime() -> ModuleType:
 
 class CpuSession:
     backend = "cpu"
+    _announced = False
 
     def __init__(self, content: bytes, threads: int, delegates: list[object] | None = None) -> None:
         self._interpreter = runtime().Interpreter(
             model_content=content, num_threads=threads, experimental_delegates=delegates
         )
-        with quiet():
+        # XNNPACK announces itself once. Later sessions load beside threads that may have something to say.
+        with nullcontext() if CpuSession._announced else quiet():
             self._interpreter.allocate_tensors()
+        CpuSession._announced |= delegates is None
         self._input = self._interpreter.get_input_details()[0]["index"]
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
 

@@ -1,5 +1,6 @@
 """What every backend offers, and the pool that lets threads share one."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -13,6 +14,7 @@ import numpy as np
 from ..bundle import Graph
 from ..errors import BackendError
 from ..picture import Pixels
+from ..workers import FORKABLE
 
 _STDERR = threading.RLock()
 
@@ -31,18 +33,31 @@ class Output(NamedTuple):
     backend: str
     ms: float
     extra: np.ndarray | None = None
-    """A CNN member's activation map, or the segmenter's cut-out."""
+    """A CNN member's activation map, the segmenter's cut-out, or the gate's scores for the modalities."""
 
 
 class Sessions:
-    """As many sessions of one graph as threads use it at once."""
+    """As many sessions of one graph as threads use it at once.
 
-    def __init__(self, graph: Graph, load: Callable[[], Session]) -> None:
+    A session with threads or a device of its own does not survive a fork. For those, `load_in_child` makes
+    the ones that a forked process uses.
+    """
+
+    def __init__(
+        self, graph: Graph, load: Callable[[], Session], load_in_child: Callable[[], Session] | None = None
+    ) -> None:
         self.graph = graph
-        self._load = load
+        self._load, self._load_in_child = load, load_in_child
         self._idle = [self._new()]
         self.backend = self._idle[0].backend
         self.bytes = graph.files["onnx" if self.backend.startswith("onnx") else "tflite"].path.stat().st_size
+        FORKABLE.add(self)
+
+    def after_fork(self) -> None:
+        if self._load_in_child:
+            # Never freed, even at exit: that would wait for threads that this process does not have.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._idle))
+            self._load, self._idle = self._load_in_child, []
 
     def _new(self) -> Session:
         try:
@@ -58,7 +73,7 @@ class Sessions:
         start = time.perf_counter()
         try:
             scores, *extra = (batch[0] for batch in session.run(pixels[None]))
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError, IndexError) as error:
             raise BackendError(f"{self.graph.name} failed on {session.backend}: {error}") from error
         ms = (time.perf_counter() - start) * 1000
         self._idle.append(session)
@@ -69,10 +84,17 @@ class Sessions:
         return Output(scores, session.backend, ms, *extra[:1])
 
 
+def hides_logs() -> bool:
+    return os.environ.get("SKINEDGE_VERBOSE") == "0"
+
+
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Drop what native code writes to standard error. The runtimes have no switch for their logs."""
-    if os.environ.get("SKINEDGE_VERBOSE"):
+    """Drop what native code writes to standard error. The runtimes have no switch for their logs.
+
+    That drops what other threads write meanwhile too, so it takes SKINEDGE_VERBOSE=0, which the command sets.
+    """
+    if not hides_logs():
         yield
         return
     with _STDERR, open(os.devnull, "wb") as nowhere:

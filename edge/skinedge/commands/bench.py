@@ -12,7 +12,7 @@ from ..backends.choose import BACKENDS
 from ..drawn import lesion
 from ..errors import BackendError, SkinedgeError
 from ..files import walked
-from ..report import printable, table
+from ..text import printable, table
 from ..timing import measure
 from .options import comma_separated, format_option, model_options, say
 

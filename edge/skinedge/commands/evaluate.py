@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..classifier import Classifier
-from ..report import printable, table
+from ..text import printable, table
 from .options import FILE, FOLDER, extra, format_option, running_options
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from ..bundle import shipped
-from ..report import table
+from ..text import table
 from .options import FOLDER, extra, say
 
 FORMATS = ("tflite", "onnx")

@@ -5,15 +5,18 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..backends.choose import BACKENDS
 from ..backends.session import quiet
 from ..errors import SkinedgeError
-from ..report import printable
+from ..text import printable
 from ..vote import RULES
+
+if TYPE_CHECKING:
+    from ..classifier import Classifier
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -47,6 +50,11 @@ def running_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed([
         click.option("--vote", type=click.Choice(RULES), help="[default: the bundle's, usually max]"),
         click.option("--members", metavar="A,B", callback=comma_separated, help="Only these vote."),
+        click.option(
+            "--threshold", metavar="T", type=float,
+            help="Refer from this malignancy, 0 to 1.  [default: the bundle's, for each modality]",
+        ),
+        click.option("--early-exit", is_flag=True, help="Skip the other members where the first is sure."),
         click.option("--backend", type=click.Choice(BACKENDS), default="auto"),
         click.option("--delegate", metavar="LIB", help="A TFLite delegate library for the CNN members."),
         click.option(
@@ -61,6 +69,11 @@ def running_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def say(message: str) -> None:
     click.echo(printable(message), err=True)
+
+
+def note_early_exit(classifier: "Classifier", asked: bool) -> None:
+    if asked and not classifier.early_exit:
+        say("Every member runs: this bundle has no early-exit rule for these members and this vote.")
 
 
 @contextmanager

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from ..report import table
+from ..text import table
 from .options import FILE, FOLDER, comma_separated, extra, pairs, say
 
 

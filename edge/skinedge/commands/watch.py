@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ..classifier import Classifier
-from ..report import NOT_A_DIAGNOSIS, headline
+from ..text import NOT_A_DIAGNOSIS, headline
 from .options import extra, format_option, model_options, say
 
 

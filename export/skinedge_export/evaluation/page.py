@@ -15,7 +15,7 @@ from sklearn.metrics import roc_curve
 
 from skinedge.bundle import Bundle
 from skinedge.picture import load
-from skinedge.report import NOT_A_DIAGNOSIS, percent, printable
+from skinedge.text import NOT_A_DIAGNOSIS, percent, printable
 
 from . import metrics
 from .evaluate import Evaluation

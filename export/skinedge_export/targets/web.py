@@ -19,7 +19,7 @@ from skinedge.drawn import lesion
 from skinedge.errors import SkinedgeError
 from skinedge.framing import BLACK
 from skinedge.picture import MAX_BYTES, MIN_SIDE
-from skinedge.report import NOT_A_DIAGNOSIS
+from skinedge.text import NOT_A_DIAGNOSIS
 
 from ..convert import tflite as convert
 from ..convert.verify import Verifier

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from skinedge.errors import SkinedgeError
-from skinedge.report import table
+from skinedge.text import table
 
 from .. import backbones
 from ..data import seen

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
+from ..backends.session import Output
+from ..bundle import Bundle
+from ..picture import Picture, Source, load
+from ..result import Result
 from . import figure
-from .backends.session import Output
-from .classifier import Classifier
-from .picture import Picture, Source, load
-from .result import Result
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,10 @@ class Explanation:
 
     @cached_property
     def mask(self) -> Image.Image | None:
-        """255 on the lesion and 0 elsewhere, at the upright photo's own size. None without a segmenter."""
+        """255 on the lesion and 0 elsewhere, at the upright photo's own size.
+
+        None for a clinical photo, and without a segmenter.
+        """
         if self._picture is None or self._lesion is None:
             return None
         left, top, right, bottom = map(round, self._picture.area())
@@ -42,7 +45,7 @@ class Explanation:
 
 
 def explained(
-    classifier: Classifier,
+    bundle: Bundle,
     source: Source,
     result: Result,
     picture: Picture,
@@ -53,17 +56,23 @@ def explained(
     left, top, right, bottom = picture.area()
     photo = Image.fromarray(load(source, figure.PANEL[1]).pixels)
     photo = photo.resize(figure.fitted(right - left, bottom - top), Image.Resampling.BICUBIC)
-    label = classifier.bundle.classes.index(result.label or "")
+    label = bundle.classes.index(result.label or "")
+    seen = {member.name: member.crop / bundle.input_size or 1 for member in bundle.members}
     maps = {
-        member.name: _evidence(output.extra, label, photo.size)
+        member.name: _evidence(output.extra, label, photo.size, seen[member.name])
         for member, output in zip(result.members, outputs, strict=True)
         if output.extra is not None
     }
-    return Explanation(result, figure.draw(classifier, result, photo, lesion, maps), picture, lesion)
+    return Explanation(result, figure.draw(bundle, result, photo, lesion, maps), picture, lesion)
 
 
-def _evidence(activation: np.ndarray, label: int, size: tuple[int, int]) -> np.ndarray:
-    """From (rows, columns, classes) logits: how far `label` stands above the classes' mean, from 0 to 1."""
+def _evidence(activation: np.ndarray, label: int, size: tuple[int, int], seen: float) -> np.ndarray:
+    """From (rows, columns, classes) logits: how far `label` stands above the classes' mean, from 0 to 1.
+
+    The member has `seen` this share of the width and height, around the centre. The rest is 0.
+    """
     lead = activation[..., label] - activation.mean(axis=-1)
-    smooth = np.asarray(Image.fromarray(lead).resize(size, Image.Resampling.BICUBIC))
-    return np.maximum(smooth, 0) / max(float(smooth.max()), 1e-6)
+    left, top = (int(side * (1 - seen) / 2) for side in size)
+    inner = (size[0] - 2 * left, size[1] - 2 * top)
+    smooth = np.asarray(Image.fromarray(lead).resize(inner, Image.Resampling.BICUBIC))
+    return np.pad(np.maximum(smooth, 0) / max(float(smooth.max()), 1e-6), ((top, top), (left, left)))

@@ -5,9 +5,9 @@ import functools
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from .classifier import Classifier
-from .report import NOT_A_DIAGNOSIS, percent, printable, ranked, verdict
-from .result import Result
+from ..bundle import Bundle
+from ..result import Result
+from ..text import NOT_A_DIAGNOSIS, percent, printable, ranked, verdict
 
 PANEL = (576, 432)
 MARGIN, ROW = 24, 28
@@ -26,14 +26,14 @@ def region(lesion: Image.Image, size: tuple[int, int]) -> Image.Image:
 
 
 def draw(
-    classifier: Classifier,
+    bundle: Bundle,
     result: Result,
     photo: Image.Image,
     lesion: Image.Image | None,
     maps: dict[str, np.ndarray],
 ) -> Image.Image:
     """`maps` are by member, from 0 to 1, and of the photo's size."""
-    label, referral, *doubt = verdict(result, classifier)
+    label, referral, *doubt = verdict(result, bundle)
     rows = max(len(result.probabilities), len(result.members))
     top = 100 + ROW * len(doubt)
     below = top + PANEL[1] + 54
@@ -54,15 +54,16 @@ def draw(
         write(left, 60 + ROW * row, line, across, 20, ALERT if result.refer and not row else QUIET)
 
     heat = f"Bright: where {len(maps)} of the members found signs of {result.label}. It is coarse."
+    plain = "The photo. A clinical photo gets no outline" if result.modality == "clinical" else "The photo"
     for x, panel, caption in (
-        (left, _outlined(photo, lesion), "The lesion, as the model outlines it" if lesion else "The photo"),
+        (left, _outlined(photo, lesion), "The lesion, as the model outlines it" if lesion else plain),
         (right, _heated(photo, maps), heat if maps else "No member of this model gives an activation map"),
     ):
         pen.rectangle((x, top, x + PANEL[0] - 1, top + PANEL[1] - 1), LINE)
         page.paste(panel, (x + (PANEL[0] - panel.width) // 2, top + (PANEL[1] - panel.height) // 2))
         write(x, top + PANEL[1] + 8, caption, PANEL[0], 15, QUIET)
 
-    names = classifier.bundle.names
+    names = bundle.names
     write(left, below, "How much it looks like each class", PANEL[0], 19, ACCENT)
     for row, (name, share) in enumerate(ranked(result), 1):
         y, bar = below + ROW * row + 4, left + 380
