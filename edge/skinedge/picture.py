@@ -3,6 +3,8 @@
 import math
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +14,9 @@ from .colour import to_srgb
 from .decode import decode, from_array, read
 from .errors import PictureError
 from .framing import WHOLE, Box, Pixels, content_box, may_have_border
-from .limits import MAX_BYTES
+from .limits import MAX_BYTES, MAX_PIXELS
 
-__all__ = ["MAX_BYTES", "MIN_SIDE", "Box", "Picture", "Pixels", "Source", "load"]
+__all__ = ["MAX_BYTES", "MIN_SIDE", "Box", "Picture", "Pixels", "Source", "load", "to_image"]
 
 Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
@@ -56,16 +58,34 @@ def _area(box: Box, frame: tuple[int, int]) -> Box:
 
 def load(source: Source, size: int) -> Picture:
     """Decode, trim borders, squash to a square, convert to sRGB and turn upright."""
-    try:
-        if isinstance(source, np.ndarray):
+    with _as_picture_errors():
+        if isinstance(source, str | os.PathLike | bytes):
+            return _from_file(read(source), size)
+        image = to_image(source)
+        return _as_viewed(image, *_framed(image, size), image.size)
+
+
+def to_image(source: Source) -> Image.Image:
+    """Decoded at its full size, and otherwise as it is stored."""
+    with _as_picture_errors():
+        if isinstance(source, str | os.PathLike | bytes):
+            source, _ = decode(read(source), (MAX_PIXELS, MAX_PIXELS))
+        elif isinstance(source, np.ndarray):
             source = from_array(source)
-        if isinstance(source, Image.Image):
-            return _as_viewed(source, *_framed(source, size), source.size)
-        if not isinstance(source, str | os.PathLike | bytes):
+        elif not isinstance(source, Image.Image):
             raise PictureError(
                 f"expected a path, bytes, a PIL image or an array, got {type(source).__name__}"
             )
-        return _from_file(read(source), size)
+        if 0 in source.size:
+            raise PictureError("the picture has no pixels")
+        source.load()
+        return source
+
+
+@contextmanager
+def _as_picture_errors() -> Iterator[None]:
+    try:
+        yield
     except MemoryError:
         raise PictureError("too large for this device's memory", "too_large") from None
     except Image.DecompressionBombError:
@@ -90,9 +110,6 @@ def _from_file(data: bytes, size: int) -> Picture:
 
 def _framed(image: Image.Image, size: int) -> tuple[Image.Image, Box]:
     """A square of what lies inside the borders, and where that is."""
-    if 0 in image.size:
-        raise PictureError("the picture has no pixels")
-    image.load()
     image = _eight_bit(image)
     small, box = _resized(image, size, WHOLE), WHOLE
     if may_have_border(_rgb(small)):

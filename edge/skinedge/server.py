@@ -49,7 +49,9 @@ _CLASSIFY: dict[str, Any] = {
 }
 
 
-def create_app(classifier: Classifier, max_bytes: int, max_waiting: int, origins: Sequence[str] = ()) -> FastAPI:
+def create_app(
+    classifier: Classifier, max_bytes: int, max_waiting: int, origins: Sequence[str] = ()
+) -> FastAPI:
     """An ASGI app that holds at most `max_waiting` requests beside those that are being classified."""
     app = FastAPIOffline(
         title="skinedge",
@@ -105,7 +107,7 @@ async def _body(request: Request, max_bytes: int) -> bytes:
 
 
 def _file_field(body: bytes, content_type: str) -> tuple[str, bytes]:
-    """The name and content of a form's `file`. Starlette's parser would put a large one in a temporary file."""
+    """The name and content of a form's `file`. Starlette's parser would put a large one on disk."""
     parts: list[Any] = []
 
     def add(part: Any) -> None:
@@ -160,6 +162,11 @@ def listen(host: str, port: int) -> socket.socket:
 
 def server_for(app: FastAPI) -> uvicorn.Server:
     config = uvicorn.Config(
-        app, ws="none", log_level="warning", access_log=False, proxy_headers=False, timeout_graceful_shutdown=10
+        app,
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=10,
     )
     return uvicorn.Server(config)

@@ -50,7 +50,9 @@ def ask(port, path="/classify", body=None, headers=None):
 
 
 def form(*fields):
-    parts = (f"--edge\r\nContent-Disposition: form-data; {about}\r\n\r\n".encode() + data for about, data in fields)
+    parts = (
+        f"--edge\r\nContent-Disposition: form-data; {about}\r\n\r\n".encode() + data for about, data in fields
+    )
     return b"\r\n".join([*parts, b"--edge--\r\n"])
 
 
@@ -79,7 +81,12 @@ def test_the_answer_is_the_record_of_classify(port, body, headers, path):
 
 @pytest.mark.parametrize(
     ("body", "status"),
-    [(b"", "error"), (bytes(SAMPLE), "error"), (PHOTO[:5000], "error"), (encoded(lesion(size=(60, 45))), "unusable")],
+    [
+        (b"", "error"),
+        (bytes(SAMPLE), "error"),
+        (PHOTO[:5000], "error"),
+        (encoded(lesion(size=(60, 45))), "unusable"),
+    ],
     ids=["empty", "a path", "cut off", "too small"],
 )
 def test_a_bad_picture_is_a_result_too(port, body, status):

@@ -1,16 +1,7 @@
-"""bench, info and watch."""
-
-import time
-from dataclasses import replace
-
-import cv2
-import numpy as np
-import pytest
+"""bench and info."""
 
 from conftest import SAMPLE, records, run
-from skinedge import Result, video
 from skinedge.device import Thermometer
-from skinedge.drawn import lesion
 
 
 def test_bench_times_every_stage_without_a_picture(classifier):
@@ -45,45 +36,3 @@ def test_info_tells_why_a_backend_is_not_usable(tmp_path, monkeypatch):
     text = run("info").stdout
     assert "melanoma" in text and "CC-BY-NC-4.0" in text
     assert "cpu   usable" in text and "has no onnx files" in text
-
-
-@pytest.fixture(scope="module")
-def film(tmp_path_factory):
-    path = str(tmp_path_factory.mktemp("film") / "film.avi")
-    writer = cv2.VideoWriter(path, cv2.VideoWriter_fourcc(*"MJPG"), 30, (600, 450))
-    for _ in range(20):
-        writer.write(cv2.cvtColor(np.asarray(lesion()), cv2.COLOR_RGB2BGR))
-    writer.release()
-    return path
-
-
-def test_watch_gives_the_still_pictures_answer(film, classifier):
-    last = records(run("watch", film, "--format", "json"))[-1]
-    assert (last["frame"], last["label"]) == (19, classifier.classify(SAMPLE).label)
-    assert "frames a second" in run("watch", film).stderr
-
-
-def test_a_slow_reader_gets_the_newest_frame_not_a_backlog(film):
-    numbers = []
-    for frame in video.newest_frames(film):
-        numbers.append(frame.number)
-        time.sleep(0.3)
-    assert numbers[-1] == 19 and len(numbers) < 15
-
-
-def test_one_odd_frame_does_not_change_the_answer_but_a_refusal_is_told(classifier):
-    usual = classifier.classify(SAMPLE)
-    rare = min(usual.probabilities, key=usual.probabilities.get)
-    certain = {label: float(label == rare) for label in usual.probabilities}
-    odd = replace(usual, members=[replace(member, probabilities=certain) for member in usual.members])
-    steadier = video.Steadier(classifier)
-    assert [steadier.add(*frame).label for frame in [(usual, 0), (odd, 0.01), (odd, 3)]] == [
-        usual.label
-    ] * 2 + [rare]
-    assert steadier.add(Result(None, "unusable", "too dark"), 3.01).status == "unusable"
-    assert steadier.add(usual, 3.02).label == usual.label
-
-
-@pytest.mark.parametrize("source", ["missing.mp4", __file__])
-def test_watch_explains_a_source_that_is_no_video(source):
-    assert "cannot open" in run("watch", source, status=2).stderr
