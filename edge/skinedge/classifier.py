@@ -103,6 +103,11 @@ class Classifier:
         return self._members
 
     @property
+    def gate(self) -> bool:
+        """Whether it refuses pictures."""
+        return self._gated
+
+    @property
     def vote(self) -> str:
         return self._vote
 
