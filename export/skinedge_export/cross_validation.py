@@ -12,7 +12,7 @@ from skinedge.errors import SkinedgeError
 
 from . import exporting
 from .data.dataset import DataOptions, Findings, read_datasets
-from .evaluation.evaluate import evaluate
+from .evaluation.summary import measure
 from .evaluation.tables import HEADLINE, heading
 from .run import Run
 from .storage import write
@@ -40,7 +40,7 @@ def cross_validate(request: training.Request, count: int, say: training.Say) -> 
         if request.recipe.binary:  # The run knows which classes the user called malignant.
             samples = [replace(s, label=tested.get(s.path.resolve(), s.label)) for s in samples]
         samples = [sample for sample in samples if sample.path.resolve() in tested]
-        summaries.append(evaluate(samples, Findings(), Classifier(folder / "bundle", gate=False)).summary)
+        summaries.append(measure(samples, Classifier(folder / "bundle", gate=False)).summary)
     write(request.out / SUMMARY, json.dumps(summaries))
 
     values = np.array([[s["votes"][s["vote"]][key]["value"] for key in HEADLINE] for s in summaries], float)

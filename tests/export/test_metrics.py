@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm
 from sklearn import metrics as reference
 
 from skinedge_export.evaluation import metrics
@@ -13,7 +13,7 @@ def test_the_measures_are_scikit_learns():
         [rng.multinomial(10, 0.2 + 0.4 * np.eye(3)[label]) / 10 for label in truth]
     )  # With ties.
     labels = shares.argmax(axis=1)
-    got = metrics.classification(metrics.resample(np.arange(300)), truth, labels, shares, list("abc"))
+    got = metrics.classification(truth, labels, shares, np.arange(300), list("abc"))
     expected = {
         "accuracy": reference.accuracy_score(truth, labels),
         "balanced_accuracy": reference.balanced_accuracy_score(truth, labels),
@@ -31,17 +31,17 @@ def test_the_measures_are_scikit_learns():
 
 def test_calibration_error_weighs_classes_equally():
     truth, shares = np.array([0, 0, 0, 1]), np.array([[0.8, 0.2]] * 4)
-    got = metrics.classification(np.ones((1, 4)), truth, shares.argmax(axis=1), shares, list("ab"))
+    got = metrics.classification(truth, shares.argmax(axis=1), shares, np.arange(4), list("ab"))
     assert got["calibration_error"]["value"] == pytest.approx(0.8 - 0.5)
 
 
 def test_more_pictures_of_the_same_lesions_do_not_narrow_an_interval():
     def interval(copies):
         lesions = np.repeat(np.arange(40), copies)
-        return metrics.estimate(metrics.share(metrics.resample(lesions), lesions % 2 == 0, lesions >= 0))
+        return metrics.proportion(lesions % 2 == 0, lesions), metrics.auc(lesions % 2 == 0, lesions, lesions)
 
     assert interval(10) == interval(1)
-    assert interval(1)["high"] - interval(1)["low"] == pytest.approx(0.31, abs=0.04)
+    assert interval(1)[0]["high"] - interval(1)[0]["low"] == pytest.approx(0.31, abs=0.04)
 
 
 @pytest.mark.parametrize(("hits", "size"), [(0, 1), (5, 5), (0, 40), (19, 20), (500, 1000)])
@@ -59,3 +59,37 @@ def test_sensitivity_and_specificity_count_their_own_pictures():
     assert metrics.sensitivity(malignant, refer)["value"] == 0.75
     assert metrics.specificity(malignant, refer)["value"] == 0.4
     assert metrics.as_text(metrics.sensitivity([False], [True])) == "-"
+
+
+def test_a_handful_without_a_mistake_is_not_certain():
+    truth = np.array([0, 0, 0, 1, 1, 1])
+    got = metrics.classification(truth, truth, np.eye(2)[truth], np.arange(6), list("ab"))
+    for name in ("accuracy", "balanced_accuracy", "precision", "specificity", "f1", "auc", "geometric_mean"):
+        assert got[name]["value"] == got[name]["high"] == 1 and got[name]["low"] < 0.8
+
+
+def test_predictive_values_follow_bayes_rule():
+    sensitivity, specificity = metrics.proportion(np.arange(10) < 9), metrics.proportion(np.arange(10) < 8)
+    got = metrics.predictive_values(sensitivity, specificity, 0.1)
+    assert got["ppv"]["value"] == pytest.approx(9 / (9 + 18), abs=1e-6)
+    assert got["npv"]["value"] == pytest.approx(72 / (72 + 1), abs=1e-6)
+    assert all(own["low"] < own["value"] < own["high"] for own in got.values())
+
+
+def test_the_interval_of_a_calibrated_models_error_holds_its_value_and_zero():
+    rng = np.random.default_rng(0)
+    first = rng.uniform(size=1000)
+    truth = (rng.uniform(size=1000) > first).astype(int)
+    got = metrics.calibration_error(truth, np.c_[first, 1 - first], np.arange(1000))
+    assert 0 == got["low"] < got["value"] < got["high"] < 0.1
+
+
+@pytest.mark.parametrize(("cancers", "others", "views"), [(3, 100, 1), (10, 60, 1), (30, 60, 3)])
+def test_the_interval_of_an_auc_covers_the_truth(cancers, others, views):
+    rng, lesions = np.random.default_rng(0), np.arange(cancers + others).repeat(views)
+    covered = []
+    for _ in range(200):
+        scores = 2 * (lesions < cancers) + rng.normal(size=cancers + others)[lesions]
+        got = metrics.auc(lesions < cancers, scores, lesions)
+        covered.append(got["low"] <= norm.cdf(2**0.5) <= got["high"] and got["high"] - got["low"] < 0.7)
+    assert np.mean(covered) >= 0.92

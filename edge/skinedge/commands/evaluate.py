@@ -5,17 +5,33 @@ from typing import Any
 import click
 
 from ..classifier import Classifier
-from ..text import printable, table
-from .options import FILE, FOLDER, extra, format_option, running_options
+from .data_options import data_options
+from .options import FOLDER, extra, format_option, running_options
+
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+def share(text: str) -> float:
+    """From 0.02, 0,02 or 2%."""
+    try:
+        return float(text.strip().removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
+    except ValueError:
+        raise click.BadParameter(f"expected a share such as 0.02 or 2%, got {text!r}") from None
 
 
 @click.command()
 @click.argument("data", metavar="DATA...", nargs=-1, required=True, type=FOLDER)
+@data_options
 @click.option(
-    "--labels", metavar="TABLE", type=FILE, help="[default: DATA's own tables, or its class folders]"
+    "--by",
+    metavar="COLUMN",
+    multiple=True,
+    help="Give figures for each value of a column, of source or of modality. A,B crosses two.",
 )
+@click.option("--prevalence", metavar="P", type=share, help="Of malignant lesions, as in 0.02 or 2%.")
 @format_option("text", "json")
-@click.option("--report", metavar="FILE.html", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--report", metavar="FILE.html", type=OUTPUT, help="Write a page for a clinical reader.")
+@click.option("--predictions", metavar="FILE.csv", type=OUTPUT, help="Write a row for each picture.")
 @click.option(
     "--bundle",
     "bundles",
@@ -29,40 +45,32 @@ from .options import FILE, FOLDER, extra, format_option, running_options
 @running_options
 def evaluate(
     data: tuple[Path, ...],
-    labels: Path | None,
+    data_options: Any,
+    by: tuple[str, ...],
+    prevalence: float | None,
     form: str,
     report: Path | None,
+    predictions: Path | None,
     bundles: tuple[str, ...],
     cost_weight: float,
     **model: Any,
 ) -> None:
-    """Measure a bundle on labelled pictures, leaving out those it was trained or tuned on."""
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise click.BadParameter(f"expected a name that ends in .html, got {report}", param_hint="--report")
-    if report and len(bundles) > 1:
-        raise click.BadParameter(f"a report is of one bundle, got {len(bundles)}", param_hint="--report")
-    with extra("export"):
-        from skinedge_export import storage
-        from skinedge_export.data.dataset import DataOptions, Findings, read_datasets
-        from skinedge_export.evaluation import evaluate, ranking, tables
+    """Measure a bundle on labelled pictures, leaving out those it was trained or tuned on.
 
-    classifier, *others = (Classifier(bundle, **model) for bundle in bundles or [None])
-    findings = Findings()
-    samples = read_datasets(data, DataOptions(labels), findings)
-    if others:
-        ranked = ranking.rank(samples, findings, [classifier, *others], cost_weight)
-        lines = [f"{ranked['pictures']:,} pictures that none of the bundles saw.", *ranked["findings"], ""]
-        text = "\n".join([*map(printable, lines), table(tables.ranking(ranked))])
-        click.echo(json.dumps(ranked) if form == "json" else text)
-        return
-    evaluation = evaluate.evaluate(samples, findings, classifier)
-    if form == "json":
-        click.echo(json.dumps(evaluation.summary))
+    With --split, only the test part is measured.
+    """
+    if (report or predictions) and len(bundles) > 1:
+        raise click.UsageError(f"--report and --predictions are of one bundle, got {len(bundles)}")
+    with extra("export"):
+        from skinedge_export.evaluation import terminal
+        from skinedge_export.evaluation.evaluate import evaluate, rank
+
+    classifiers = [Classifier(bundle, **model) for bundle in bundles or [None]]
+    shared = {**vars(data_options), "by": by, "prevalence": prevalence}
+    if len(classifiers) > 1:
+        summary = rank(data, classifiers, cost_weight=cost_weight, **shared)
+        lines = terminal.ranking(summary)
     else:
-        click.echo("\n".join(map(printable, tables.introduction(evaluation.summary))))
-        for title, rows in tables.tables(evaluation.summary):
-            click.echo(f"\n{click.style(title, bold=True)}\n{table(rows)}")
-    if report:
-        with extra("export"):
-            from skinedge_export.evaluation.page import page
-        storage.write(report, page(evaluation, classifier.bundle))
+        summary = evaluate(data, classifiers[0], report=report, predictions=predictions, **shared)
+        lines = terminal.evaluation(summary)
+    click.echo(json.dumps(summary) if form == "json" else "\n".join(lines))

@@ -1,187 +1,169 @@
-"""`skinedge evaluate`: classify labelled pictures that the model never saw, and sum up."""
+"""`evaluate` and `rank`: the Python form of `skinedge evaluate`."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-from tqdm import tqdm
+from skinedge import Classifier
+from skinedge.errors import SkinedgeError
 
-from skinedge import Classifier, Result
-from skinedge.errors import PictureError, SkinedgeError
-from skinedge.picture import load
-from skinedge.vote import RULES, vote
-
+from .. import storage
 from ..data import seen
-from ..data.dataset import Findings, Sample
-from ..data.diagnoses import COARSE, KNOWN, code_of, is_malignant
-from ..data.store import load_mask
-from . import metrics
+from ..data.dataset import DataOptions, Dataset, for_evaluation
+from .predictions import HEADER_START, as_csv
+from .ranking import ranked
+from .subgroups import chosen
+from .summary import measure
 
-SUBGROUPS = ("sex", "age", "site", "skin_type", "confirmed_by")
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """`summary` is the JSON output. The rest is of the pictures that got a label, in one order."""
-
-    summary: dict[str, Any]
-    samples: list[Sample]
-    results: list[Result]
-    truth: np.ndarray
-    """The index of each picture's class, or -1 where only its malignancy can be compared."""
-    sick: np.ndarray
+PathLike = str | os.PathLike[str]
 
 
-def evaluate(samples: list[Sample], findings: Findings, classifier: Classifier) -> Evaluation:
-    bundle = classifier.bundle
-    codes = [code_of(label) for label in bundle.classes]
-    malignant = [label in bundle.malignant for label in bundle.classes]
-    if set(codes) == set(COARSE):
-        samples = [
-            replace(s, label=COARSE[is_malignant(s.label)]) if code_of(s.label) in KNOWN else s
-            for s in samples
-        ]
-    unseen = seen.unseen(samples, bundle, findings)
-    comparable = []
-    for sample in unseen:
-        if code_of(sample.label) in codes or code_of(sample.label) in KNOWN:
-            comparable.append(sample)
-        else:
-            findings.add(f"Left out, of the class {sample.label}, which the model lacks", sample.path)
-    results = classifier.classify_many(sample.path for sample in comparable)
-    read = []
-    for sample, result in zip(
-        comparable, tqdm(results, "Classifying", len(comparable), leave=False, disable=None), strict=True
-    ):
-        if result.status == "error":
-            findings.add("Left out, unreadable", f"{sample.path} ({result.reason})")
-        else:
-            read.append((sample, result))
-    if not read:
-        raise SkinedgeError("\n".join(["no picture is left to evaluate", *findings.lines()]))
+def evaluate(
+    data: PathLike | Sequence[PathLike],
+    bundle: PathLike | Classifier | None = None,
+    *,
+    labels: PathLike | None = None,
+    split: PathLike | None = None,
+    label_column: str | None = None,
+    id_column: str | None = None,
+    malignant: Sequence[str] | None = None,
+    by: Sequence[str] = (),
+    prevalence: float | None = None,
+    report: PathLike | None = None,
+    predictions: PathLike | None = None,
+) -> dict[str, Any]:
+    """Measure a model on labelled pictures, leaving out those that it was trained or tuned on.
 
-    truth = np.array([codes.index(code) if (code := code_of(s.label)) in codes else -1 for s, _ in read])
-    sick = np.array(
-        [malignant[c] if c >= 0 else is_malignant(s.label) for c, (s, _) in zip(truth, read, strict=True)]
+    Args:
+        data: A data set's folder, or several.
+        bundle: A bundle's folder, or a `Classifier` with the threshold, vote and gate to measure.
+            The default is the shipped model.
+        labels: The table of labels. The default is the data's own tables, or its class folders.
+        split: A table that gives each picture's part. Only the test part is measured.
+        label_column: The heading of the column of classes, where it is not recognised.
+        id_column: The heading of the column of file names, where it is not recognised.
+        malignant: Every malignant class. The default is the model's and the well-known ones.
+        by: Columns to give subgroups for, which may be "source" and "modality". "A,B" crosses two.
+        prevalence: The share of malignant lesions, between 0 and 1, for the predictive values.
+        report: An HTML file to write.
+        predictions: A CSV file to write, with a row for each picture.
+
+    Returns:
+        What `skinedge evaluate --format json` prints. `result["overall"]["referral_sensitivity"]`, like
+        every measure, has a `value` and the `low` and `high` ends of its 95% confidence interval.
+
+    Raises:
+        SkinedgeError: For data, a bundle or an argument that cannot be used.
+    """
+    folders, by = _folders(data), _names(by)
+    options = _options(labels, split, label_column, id_column, malignant)
+    inputs = [*folders, *filter(None, [options.labels, options.split])]
+    _check_prevalence(prevalence)
+    if report:
+        _check_output(Path(report), "--report", (".html", ".htm"))
+    if predictions:
+        _check_output(Path(predictions), "--predictions", (".csv",))
+        _check_no_input(Path(predictions), inputs)
+    with _opened(bundle) as classifier:
+        dataset = _read(folders, options, classifier)
+        samples = seen.unseen(dataset.samples, classifier.bundle, dataset.findings)
+        if not samples:
+            raise SkinedgeError("\n".join(["no picture is left to evaluate", *dataset.findings.lines()]))
+        left_out = len(dataset.samples) - len(samples)
+        evaluation = measure(
+            samples, classifier, dataset.findings, by=by, prevalence=prevalence, in_training=left_out
+        )
+    if predictions:
+        columns = [column for columns in chosen(by, samples).values() for column in columns]
+        storage.write(Path(predictions), as_csv(evaluation.cases, classifier.bundle.classes, columns))
+    if report:
+        from .page import page  # Matplotlib is slow to import.
+
+        storage.write(Path(report), page(evaluation, classifier.bundle, inputs))
+    return evaluation.summary
+
+
+def rank(
+    data: PathLike | Sequence[PathLike],
+    bundles: Sequence[PathLike | Classifier],
+    *,
+    labels: PathLike | None = None,
+    split: PathLike | None = None,
+    label_column: str | None = None,
+    id_column: str | None = None,
+    malignant: Sequence[str] | None = None,
+    by: Sequence[str] = (),
+    prevalence: float | None = None,
+    cost_weight: float = 0.1,
+) -> dict[str, Any]:
+    """Rank models of the same classes, on the pictures that none of them was trained or tuned on.
+
+    `cost_weight`, from 0 to 1, is the weight of size and time against quality. The other arguments are
+    `evaluate`'s. The result's `ranking` lists the models from the best down, each with its `evaluation`.
+    """
+    _check_prevalence(prevalence)
+    if isinstance(bundles, str) or not bundles or not 0 <= cost_weight <= 1:
+        raise SkinedgeError(
+            f"expected a list of bundles and a cost weight from 0 to 1, got {bundles}, {cost_weight}"
+        )
+    with ExitStack() as stack:
+        classifiers = [stack.enter_context(_opened(bundle)) for bundle in bundles]
+        options = _options(labels, split, label_column, id_column, malignant)
+        dataset = _read(_folders(data), options, *classifiers)
+        return ranked(dataset.samples, dataset.findings, classifiers, cost_weight, _names(by), prevalence)
+
+
+def _opened(bundle: PathLike | Classifier | None) -> AbstractContextManager[Classifier]:
+    return nullcontext(bundle) if isinstance(bundle, Classifier) else Classifier(bundle)
+
+
+def _read(folders: list[Path], options: DataOptions, *classifiers: Classifier) -> Dataset:
+    # A model without a malignant class was never told which are, so it says nothing of its classes.
+    bundles = [classifier.bundle for classifier in classifiers if classifier.bundle.malignant]
+    return for_evaluation(
+        folders,
+        options,
+        known_classes=[label for bundle in bundles for label in bundle.classes],
+        known_malignant=[label for bundle in bundles for label in bundle.malignant],
     )
-    for index in np.flatnonzero(truth < 0):
-        sample = read[index][0]
-        findings.add(f"Scored on referral only, as the model lacks the class {sample.label}", sample.path)
-    ok = np.array([result.status == "ok" for _, result in read])
-    counts = metrics.resample(np.array([sample.group for sample, _ in read]))
-    evaluation = Evaluation(
-        {
-            "pictures": len(read),
-            "lesions": len({sample.group for sample, _ in read}),
-            "classes": bundle.classes,
-            "vote": classifier.vote,
-            "in_training": len(samples) - len(unseen),
-            "refused": metrics.estimate(metrics.share(counts, ~ok, np.ones_like(ok))),
-            "refused_malignant": metrics.estimate(metrics.share(counts, ~ok, sick)),
-            "refusals": dict(Counter(result.reason for _, result in read if result.reason)),
-            "latency_ms": _latency([result.timing_ms["total"] for _, result in read]),
-            "votes": {},
-            "members": {},
-        },
-        [sample for sample, result in read if result.status == "ok"],
-        [result for _, result in read if result.status == "ok"],
-        truth[ok],
-        sick[ok],
-    )
-    if ok.any():
-        evaluation.summary.update(_scores(evaluation, classifier, counts[:, ok]))
-    evaluation.summary["subgroups"] = _subgroups(read, truth, sick, counts, bundle.classes)
-    evaluation.summary["dice"] = _dice([sample for sample, _ in read], counts, classifier, findings)
-    evaluation.summary["findings"] = list(findings.lines())
-    return evaluation
 
 
-def _dice(
-    samples: list[Sample], counts: np.ndarray, classifier: Classifier, findings: Findings
-) -> dict[str, Any] | None:
-    """The segmenter's mean Dice, on every picture that has a mask, refused or not."""
-    if not (any(sample.mask for sample in samples) and classifier.segmenter):
-        return None
-    scores = np.full(len(samples), np.nan)
-    for index, sample in enumerate(tqdm(samples, "Outlining", leave=False, disable=None)):
-        if sample.mask:
-            try:
-                picture = load(sample.path, classifier.bundle.input_size)
-                mask = load_mask(sample.mask, picture) > 127
-            except PictureError as error:
-                findings.add("Masks left out, unreadable", f"{sample.mask} ({error})")
-            else:
-                scores[index] = metrics.dice(classifier.segmenter.run(picture.pixels).scores > 0.5, mask)
-    known = np.isfinite(scores)
-    mean = metrics.ratio(counts @ np.nan_to_num(scores), counts @ known)
-    return {"pictures": int(known.sum()), **metrics.estimate(mean)}
+def _folders(data: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
 
 
-def _scores(evaluation: Evaluation, classifier: Classifier, counts: np.ndarray) -> dict[str, Any]:
-    """Every rule and every member alone, by the runner's own vote on the members' probabilities."""
-    bundle, members, results = classifier.bundle, classifier.members, evaluation.results
-    probabilities = np.array(
-        [[list(m.probabilities.values()) for m in r.members] for r in results], np.float32
-    )
-    known = evaluation.truth >= 0
-
-    def scored(chosen: list[int], rule: str) -> dict[str, Any]:
-        decision = vote(probabilities[:, chosen], bundle.voters([members[index] for index in chosen]), rule)
-        labels, pool = decision.scores.argmax(axis=1)[known], decision.probabilities[known]
-        return {
-            **metrics.classification(counts[:, known], evaluation.truth[known], labels, pool, bundle.classes),
-            **metrics.referral(counts, evaluation.sick, decision.malignancy, decision.refer),
-            "latency_ms": _latency([sum(result.members[index].ms for index in chosen) for result in results]),
-        }
-
-    return {
-        "votes": {rule: scored(list(range(len(members))), rule) for rule in RULES},
-        "members": {member.name: scored([index], "soft") for index, member in enumerate(members)},
-    }
+def _names(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
 
 
-def _subgroups(
-    read: list[tuple[Sample, Result]],
-    truth: np.ndarray,
-    sick: np.ndarray,
-    counts: np.ndarray,
-    classes: list[str],
-) -> dict[str, dict[str, Any]]:
-    ok = np.array([result.status == "ok" for _, result in read])
-    right = np.array([c >= 0 and r.label == classes[c] for c, (_, r) in zip(truth, read, strict=True)])
-    refer = np.array([bool(result.refer) for _, result in read])
-    malignancy = np.array([result.malignancy or 0 for _, result in read])
-    subgroups: dict[str, dict[str, Any]] = defaultdict(dict)
-    for field in SUBGROUPS:
-        values = np.array([_subgroup(field, sample.fields.get(field, "")) for sample, _ in read])
-        for value in sorted(set(values.tolist()) - {""}):
-            inside = values == value
-            judged = inside & ok
-            recalls = np.column_stack(
-                [metrics.share(counts, right, judged & (truth == c)) for c in range(len(classes))]
-            )
-            balanced = metrics.ratio(np.nansum(recalls, axis=1), np.isfinite(recalls).sum(axis=1))
-            subgroups[field][value] = {
-                "pictures": int(inside.sum()),
-                "refused": metrics.estimate(metrics.share(counts, ~ok, inside)),
-                "accuracy": metrics.estimate(metrics.share(counts, right, judged & (truth >= 0))),
-                "balanced_accuracy": metrics.estimate(balanced),
-                **metrics.referral(counts[:, judged], sick[judged], malignancy[judged], refer[judged]),
-            }
-    return dict(subgroups)
+def _options(
+    labels: PathLike | None,
+    split: PathLike | None,
+    label_column: str | None,
+    id_column: str | None,
+    malignant: Sequence[str] | None,
+) -> DataOptions:
+    labels, split = (Path(table) if table else None for table in (labels, split))
+    return DataOptions(labels, split, label_column, id_column, malignant and _names(malignant))
 
 
-def _subgroup(field: str, value: str) -> str:
-    if field != "age":
-        return value
-    try:
-        start = int(float(value.replace(",", ".")) // 20 * 20)
-    except (ValueError, OverflowError):
-        return value
-    return f"{start}-{start + 19}" if start < 80 else "80+"
+def _check_prevalence(prevalence: float | None) -> None:
+    if prevalence is not None and not 0 < prevalence < 1:
+        raise SkinedgeError(f"expected a prevalence between 0 and 1, such as 0.02 for 2%, got {prevalence:g}")
 
 
-def _latency(times: list[float]) -> dict[str, float]:
-    median, p90 = np.quantile(times, [0.5, 0.9]).round(2).tolist()
-    return {"median": median, "p90": p90}
+def _check_output(path: Path, option: str, suffixes: tuple[str, ...]) -> None:
+    """Before the pictures are classified, which can take minutes."""
+    if path.suffix.lower() not in suffixes:
+        raise SkinedgeError(f"expected a name that ends in {suffixes[0]} for {option}, got {path}")
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise SkinedgeError(f"cannot write {path}, the file of {option}")
+
+
+def _check_no_input(path: Path, inputs: list[Path]) -> None:
+    within = any(path.resolve().is_relative_to(given.resolve()) for given in inputs)
+    if within and path.exists() and not path.read_bytes().startswith(HEADER_START.encode()):
+        raise SkinedgeError(f"{path} is one of the data's own tables: choose another name for --predictions")

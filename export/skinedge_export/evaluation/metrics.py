@@ -1,9 +1,11 @@
-"""Measures with 95% intervals. Each is computed for many weightings of the pictures at once.
+"""Measures with 95% confidence intervals.
 
-`counts` is (resamples, pictures): how often each picture was drawn. Its first row is the data as it is.
+`groups` names each picture's lesion or patient. Pictures of one group are not independent, so they narrow
+an interval less than as many lesions would. Without it, every picture stands alone.
 """
 
-import warnings
+from collections.abc import Callable, Iterable
+from statistics import fmean
 from typing import Any, TypedDict
 
 import numpy as np
@@ -21,24 +23,20 @@ class Estimate(TypedDict):
     high: float | None
 
 
-def proportion(hits: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
-    """The share of true values in a boolean array, with Wilson's interval.
+def as_text(estimate: Estimate) -> str:
+    """Such as "0.950 (0.835-0.986)"."""
+    return "-" if estimate["value"] is None else "{value:.3f} ({low:.3f}-{high:.3f})".format(**estimate)
 
-    `groups` names each picture's lesion or patient. Pictures of one group are not independent, so the
-    interval is that of the effective sample size: the number of pictures over the design effect.
-    """
+
+def proportion(hits: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    """The share of true values in a boolean array, with Wilson's interval for the effective sample size."""
     hits = np.asarray(hits, bool)
     if not hits.size:
-        return _rounded(np.nan, np.nan, np.nan)
-    share, size = hits.mean(), float(hits.size)
-    if groups is not None:
-        index = np.unique(groups, return_inverse=True)[1]
-        # Where all pictures agree, nothing shows a group's pictures to be more than copies.
-        residuals = (hits - share) / hits.std() if 0 < share < 1 else np.ones(hits.size)
-        size /= max(1, np.mean(np.bincount(index, residuals)[index] * residuals))
-    centre = (share * size + _Z**2 / 2) / (size + _Z**2)
-    half = _Z * np.sqrt(share * (1 - share) * size + _Z**2 / 4) / (size + _Z**2)
-    return _rounded(share, max(0, centre - half), centre + half)
+        return _estimate()
+    share = hits.mean()
+    if not 0 < share < 1:
+        return _wilson(share, _independent(hits.size, groups))
+    return _wilson(share, share * (1 - share) / _variance((hits - share) / hits.size, groups))
 
 
 def sensitivity(malignant: np.ndarray, refer: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
@@ -52,39 +50,121 @@ def specificity(malignant: np.ndarray, refer: np.ndarray, groups: np.ndarray | N
     return sensitivity(np.logical_not(malignant), np.logical_not(refer), groups)
 
 
-def as_text(estimate: Estimate) -> str:
-    """Such as "0.950 (0.83-0.99)"."""
-    return "-" if estimate["value"] is None else "{value:.3f} ({low:.2f}-{high:.2f})".format(**estimate)
+def predictive_values(sensitivity: Estimate, specificity: Estimate, prevalence: float) -> dict[str, Estimate]:
+    """By Bayes' rule, where `prevalence` of the lesions are malignant."""
+
+    def right(hit: float, rejection: float, prior: float) -> float:
+        said = hit * prior + (1 - rejection) * (1 - prior)
+        return hit * prior / said if said else np.nan
+
+    if sensitivity["value"] is None or specificity["value"] is None:
+        return {"ppv": _estimate(), "npv": _estimate()}
+    return {
+        "ppv": _combined(lambda x: right(x[0], x[1], prevalence), [sensitivity, specificity]),
+        "npv": _combined(lambda x: right(x[1], x[0], 1 - prevalence), [sensitivity, specificity]),
+    }
 
 
-def _rounded(value: float, low: float, high: float) -> Estimate:
-    if np.isnan(value):
-        return {"value": None, "low": None, "high": None}
-    return {"value": round(float(value), 4), "low": round(float(low), 4), "high": round(float(high), 4)}
+def auc(positive: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None) -> Estimate:
+    """The chance that a positive outscores a negative, with a tie as half.
+
+    The interval is Wilson's, for the sample size at which a proportion would have the AUC's variance:
+    DeLong's, or Hanley and McNeil's where that is larger, as it is with few cancers.
+    """
+    if positive.all() or not positive.any():
+        return _estimate()
+
+    def beaten(these: np.ndarray) -> np.ndarray:
+        others = np.sort(scores[~these])
+        below = np.searchsorted(others, scores[these]) + np.searchsorted(others, scores[these], "right")
+        return below / 2 / len(others)
+
+    wins, losses, residuals = beaten(positive), 1 - beaten(~positive), np.zeros(len(scores))
+    area = wins.mean()
+    residuals[positive], residuals[~positive] = (wins - area) / len(wins), (losses - area) / len(losses)
+    sizes = [
+        _independent(side.sum(), None if groups is None else groups[side]) for side in (positive, ~positive)
+    ]
+    if not 0 < area < 1:
+        return _wilson(area, min(sizes))
+    spread = area * (1 - area)
+    shape = (1 - area) / (2 - area) + area / (1 + area)
+    modelled = spread * (1 + (fmean(sizes) - 1) * shape) / np.prod(sizes)
+    return _wilson(area, spread / max(modelled, _variance(residuals, groups)))
 
 
-def resample(groups: np.ndarray, seed: int = 0) -> np.ndarray:
-    """Draw whole lesions, since pictures of one lesion are not independent."""
-    names, index = np.unique(groups, return_inverse=True)
-    drawn = np.random.default_rng(seed).multinomial(
-        len(names), np.full(len(names), 1 / len(names)), RESAMPLES
-    )
-    return np.vstack([np.ones(len(names)), drawn]).astype(np.float32)[:, index]
+def macro_average(estimates: Iterable[Estimate]) -> Estimate:
+    """Over the classes that the data has, each weighing the same."""
+    return _combined(fmean, estimates)
 
 
-def estimate(values: np.ndarray) -> Estimate:
-    if np.isnan(values[0]):
-        return {"value": None, "low": None, "high": None}
-    low, high = np.nanquantile(values, [0.025, 0.975])
-    return {"value": round(float(values[0]), 4), "low": round(float(low), 4), "high": round(float(high), 4)}
+def classification(
+    truth: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray, classes: list[str]
+) -> dict[str, Any]:
+    """From (N,) indices into `classes` and (N, C) probabilities."""
+    by_class = [_one_class(truth == c, labels == c, probabilities[:, c], groups) for c in range(len(classes))]
+    means = {name: macro_average(one[name] for one in by_class) for name in by_class[0]}
+    size = len(classes)
+    return {
+        "accuracy": proportion(truth == labels, groups),
+        "balanced_accuracy": means["recall"],
+        **means,
+        "geometric_mean": _combined(lambda x: np.prod(x) ** (1 / len(x)), [c["recall"] for c in by_class]),
+        "calibration_error": calibration_error(truth, probabilities, groups),
+        "classes": dict(zip(classes, by_class, strict=True)),
+        "confusion": np.bincount(truth * size + labels, minlength=size**2).reshape(size, size).tolist(),
+    }
 
 
-def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return part / np.where(whole > 0, whole, np.nan)
+def _one_class(
+    actual: np.ndarray, said: np.ndarray, scores: np.ndarray, groups: np.ndarray
+) -> dict[str, Estimate]:
+    if not actual.any():
+        return {name: _estimate() for name in ("precision", "recall", "specificity", "f1", "auc")}
+    overlap = sensitivity(actual | said, actual & said, groups)
+    return {
+        "precision": sensitivity(said, actual, groups) if said.any() else _estimate(0, 0, 1),
+        "recall": sensitivity(actual, said, groups),
+        "specificity": specificity(actual, said, groups),
+        "f1": _combined(lambda x: 2 * x[0] / (1 + x[0]), [overlap]),
+        "auc": auc(actual, scores, groups),
+    }
 
 
-def share(counts: np.ndarray, hits: np.ndarray, among: np.ndarray) -> np.ndarray:
-    return ratio(counts @ (hits & among), counts @ among)
+def reliability(counts: np.ndarray, truth: np.ndarray, probabilities: np.ndarray) -> list[np.ndarray]:
+    """For each bin of the top probability: its weight, and that weight's confidence and correctness.
+
+    `counts` is (resamples, N): how often each picture was drawn. Every class weighs the same.
+    """
+    totals = counts @ np.eye(probabilities.shape[1], dtype=np.float32)[truth]
+    weights = counts / np.maximum(totals, 1)[:, truth]
+    weights /= weights.sum(axis=1, keepdims=True)
+    confidence = probabilities.max(axis=1)
+    bins = np.eye(BINS, dtype=np.float32)[np.minimum(confidence * BINS, BINS - 1).astype(int)]
+    right = probabilities.argmax(axis=1) == truth
+    return [weights @ (bins * values[:, None]) for values in (np.ones(len(truth)), confidence, right)]
+
+
+def calibration_error(truth: np.ndarray, probabilities: np.ndarray, groups: np.ndarray) -> Estimate:
+    """The expected calibration error.
+
+    Noise only adds to it, so a resample's error says little of the true one. The two differ by at most
+    the sum of the noise in the bins, which resampling does tell.
+    """
+    if not len(truth):
+        return _estimate()
+    _, confidence, correct = reliability(_resample(groups), truth, probabilities)
+    gaps = confidence - correct
+    error, noise = np.abs(gaps[0]).sum(), np.quantile(np.abs(gaps[1:] - gaps[0]).sum(axis=1), 0.95)
+    return _estimate(error, error - noise, error + noise)
+
+
+def mean(values: np.ndarray, groups: np.ndarray) -> Estimate:
+    """Of values from 0 to 1, with a bootstrap interval."""
+    if not len(values):
+        return _estimate()
+    counts = _resample(groups)
+    return _estimate(values.mean(), *np.quantile(counts @ values / counts.sum(axis=1), [0.025, 0.975]))
 
 
 def dice(one: np.ndarray, other: np.ndarray) -> float:
@@ -93,68 +173,50 @@ def dice(one: np.ndarray, other: np.ndarray) -> float:
     return 2 * int((one & other).sum()) / both if both else 1.0
 
 
-def auc(counts: np.ndarray, scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
-    """The chance that a positive outscores a negative. A tie counts half."""
-    order = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
-    below = np.pad(np.cumsum(counts[:, order], axis=1), ((0, 0), (1, 0)))
-    beaten = sum(
-        below[:, np.searchsorted(scores[order], scores[positive], side)] for side in ("left", "right")
+def _estimate(value: float = np.nan, low: float = 0, high: float = 1) -> Estimate:
+    if np.isnan(value):
+        return {"value": None, "low": None, "high": None}
+    value, low, high = np.clip([value, min(low, value), max(high, value)], 0.0, 1.0).round(6).tolist()
+    return {"value": value, "low": low, "high": high}
+
+
+def _wilson(share: float, size: float) -> Estimate:
+    centre = (share * size + _Z**2 / 2) / (size + _Z**2)
+    half = _Z * np.sqrt(share * (1 - share) * size + _Z**2 / 4) / (size + _Z**2)
+    return _estimate(share, centre - half, centre + half)
+
+
+def _variance(residuals: np.ndarray, groups: np.ndarray | None) -> float:
+    """Of a sum of residuals. Groups can only raise it."""
+    grouped = (
+        residuals if groups is None else np.bincount(np.unique(groups, return_inverse=True)[1], residuals)
     )
-    return ratio(
-        (counts[:, positive] * beaten).sum(axis=1) / 2, counts[:, positive].sum(axis=1) * below[:, -1]
-    )
+    return float(max(residuals @ residuals, grouped @ grouped))
 
 
-def reliability(counts: np.ndarray, truth: np.ndarray, probabilities: np.ndarray) -> list[np.ndarray]:
-    """For each bin of the top probability: its weight, and that weight's confidence and correctness."""
-    totals = counts @ np.eye(probabilities.shape[1], dtype=np.float32)[truth]
-    weights = counts / np.maximum(totals, 1)[:, truth]  # Every class weighs the same.
-    confidence = probabilities.max(axis=1)
-    bins = np.eye(BINS, dtype=np.float32)[np.minimum(confidence * BINS, BINS - 1).astype(int)]
-    right = probabilities.argmax(axis=1) == truth
-    return [weights @ (bins * values[:, None]) for values in (np.ones(len(truth)), confidence, right)]
+def _independent(size: int, groups: np.ndarray | None) -> float:
+    """The effective sample size if a group's pictures were copies."""
+    return size if groups is None else size**2 / (np.unique(groups, return_counts=True)[1] ** 2).sum()
 
 
-def classification(
-    counts: np.ndarray, truth: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, classes: list[str]
-) -> dict[str, Any]:
-    """Means are over the classes that the data has, each weighing the same."""
-    size = len(classes)
-    actual, said = (counts @ np.eye(size, dtype=np.float32)[x] for x in (truth, labels))
-    right = counts @ (np.eye(size, dtype=np.float32)[truth] * (truth == labels)[:, None])
-    total, absent = actual.sum(axis=1, keepdims=True), np.where(actual > 0, 0, np.nan)
-    by_class = {
-        "precision": right / np.maximum(said, 1) + absent,
-        "recall": ratio(right, actual),
-        "specificity": 1 - ratio(said - right, total - actual) + absent,
-        "f1": ratio(2 * right, actual + said) + absent,
-        "auc": np.column_stack([auc(counts, probabilities[:, c], truth == c) for c in range(size)]),
-    }
-    weight, confidence, correct = reliability(counts, truth, probabilities)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of no classes, and of log 0.
-        overall = {name: np.nanmean(values, axis=1) for name, values in by_class.items()}
-        geometric_mean = np.exp(np.nanmean(np.log(by_class["recall"]), axis=1))
-    measures = {
-        "accuracy": ratio(right.sum(axis=1), total[:, 0]),
-        "balanced_accuracy": overall["recall"],
-        **overall,
-        "geometric_mean": geometric_mean,
-        "calibration_error": ratio(np.abs(confidence - correct).sum(axis=1), weight.sum(axis=1)),
-    }
-    return {name: estimate(values) for name, values in measures.items()} | {
-        "classes": {
-            label: {name: estimate(values[:, c]) for name, values in by_class.items()}
-            for c, label in enumerate(classes)
-        },
-        "confusion": np.bincount(truth * size + labels, minlength=size**2).reshape(size, size).tolist(),
-    }
+def _combined(function: Callable[[np.ndarray], float], estimates: Iterable[Estimate]) -> Estimate:
+    """A function that rises with each known estimate. Their margins are squared and added (Newcombe)."""
+    known = np.array([[e["value"], e["low"], e["high"]] for e in estimates if e["value"] is not None], float)
+    if not len(known):
+        return _estimate()
+    values, lows, highs = known.T
+    value = function(values)
+
+    def margin(limits: np.ndarray) -> float:
+        moved = np.where(np.eye(len(values), dtype=bool), limits, values)
+        # A product with two factors of zero moves only when both do.
+        return float(np.linalg.norm([function(x) - value for x in moved])) or abs(function(limits) - value)
+
+    return _estimate(value, value - margin(lows), value + margin(highs))
 
 
-def referral(
-    counts: np.ndarray, sick: np.ndarray, malignancy: np.ndarray, refer: np.ndarray
-) -> dict[str, Estimate]:
-    return {
-        "malignancy_auc": estimate(auc(counts, malignancy, sick)),
-        "referral_sensitivity": estimate(share(counts, refer, sick)),
-        "referral_specificity": estimate(share(counts, ~refer, ~sick)),
-    }
+def _resample(groups: np.ndarray) -> np.ndarray:
+    """(1 + RESAMPLES, N): how often each picture is drawn with its group. Row 0 is the data as it is."""
+    names, index = np.unique(groups, return_inverse=True)
+    drawn = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
+    return np.vstack([np.ones(len(names)), drawn]).astype(np.float32)[:, index]
