@@ -1,131 +1,181 @@
-// The page. Everything is written as text, never as markup.
-import { loadModel, top } from "./model.js";
-import { load } from "./picture.js";
+// The page: its screens, and the order in which things happen.
+import { $, element, fill, showAnswer, titleOf } from "./answer.js";
+import { capture } from "./camera.js";
+import { ConnectionError, download, relaxed } from "./download.js";
+import { keepOffline } from "./offline.js";
 
-const $ = (id) => document.getElementById(id);
-const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
-const percent = (share) => (share < 0.01 ? "<1%" : share > 0.99 ? ">99%" : `${Math.round(100 * share)}%`);
+const OFFLINE = {
+  saved: "Ready to work offline.",
+  saving: "Saving for use offline…",
+  unsaved: "Not saved on this device: it needs a connection to start.",
+  unsupported: "It needs a connection to start, since this browser or address cannot save it.",
+};
+const KINDS = {
+  "clinical,dermoscopic": "Use a dermatoscope if you have one. An ordinary close-up also works, but its answer is less sure.",
+  dermoscopic: "Take it through a dermatoscope. This model does not judge ordinary photos.",
+  clinical: "Take an ordinary close-up, without a dermatoscope.",
+  "": "Use a dermatoscope if this model was trained on dermoscopic photos.",
+};
 const painted = () => new Promise((done) => setTimeout(done, 20));
+const megabytes = (bytes) => (bytes / 1e6).toFixed(1);
 
-function fill(table, rows) {
-  $(table).tBodies[0].replaceChildren();
-  for (const [heading, ...cells] of rows) {
-    const row = $(table).tBodies[0].insertRow();
-    row.append(element("th", { scope: "row", textContent: heading }));
-    for (const cell of cells) row.insertCell().append(cell);
+const checkOffline = keepOffline(
+  (state) => {
+    $("offline").textContent = OFFLINE[state];
+    $("offline").dataset.state = state;
+  },
+  (update) => {
+    $("update").hidden = !update;
+    if (!update) return;
+    $("new-model").textContent = update.model;
+    $("apply").onclick = update.apply;
+  },
+);
+
+async function loaded() {
+  const blobs = await download((done, total) => {
+    $("loading-text").textContent = `Downloading the model: ${megabytes(done)} of ${megabytes(total)} MB`;
+    $("progress").value = done / total;
+  });
+  $("loading-text").textContent = "Starting the model…";
+  checkOffline().then(() => navigator.storage?.persist?.());
+  // Not before its files are checked, so that old code cannot run a new model.
+  const { loadModel } = await import("./model.js");
+  return loadModel(blobs, relaxed ? "relaxed" : "compat", enqueue);
+}
+
+async function start() {
+  for (;;) {
+    try {
+      const model = await loaded(), { facts } = model;
+      $("about").textContent = `Model ${facts.model}. Licence: ${facts.licence}.`;
+      $("kind").textContent = KINDS[facts.modalities.map(({ name }) => name).sort().join()];
+      $("kind").hidden = false;
+      $("loading").hidden = true;
+      $("notice").textContent = facts.warning;
+      return model;
+    } catch (error) {
+      const fail = (failed) => {
+        $("failure").hidden = $("retry").hidden = !failed;
+        $("loading-text").hidden = $("progress").hidden = failed;
+      };
+      $("failure").textContent = `The model could not be loaded. ${error.message ?? error}`;
+      fail(true);
+      if (navigator.serviceWorker?.controller) checkOffline(); // An update may mend it.
+      await new Promise((retry) => ($("retry").onclick = error instanceof ConnectionError ? retry : () => location.reload()));
+      fail(false);
+    }
   }
 }
 
-function bar(share) {
-  const span = element("span", { className: "bar" });
-  span.style.setProperty("--share", `${100 * share}%`);
-  return span;
+// One job at a time, since a graph cannot run twice at once.
+const ready = start();
+let queue = ready;
+function enqueue(job) {
+  const done = queue.then(() => ready).then(job);
+  queue = done.catch(() => {});
+  return done;
+}
+const recheck = () => ready.then(checkOffline);
+addEventListener("online", recheck);
+
+// The results for the photos of the lesion in hand. A new lesion gets a new array.
+let views = [], viewfinder;
+
+function show(screen, status = "") {
+  const answered = screen === "answer", usable = answered && views.some((view) => !view.reason);
+  $("status").textContent = status;
+  $("welcome").hidden = screen !== "welcome";
+  $("finder").hidden = screen !== "finder";
+  $("fresh").hidden = screen === "finder";
+  $("answer").hidden = $("next").hidden = !answered;
+  $("notice").hidden = answered;
+  $("next").textContent = usable ? "A different lesion" : "Try another photo";
+  $("same").hidden = !usable;
+  $("guide").hidden = screen !== "welcome" && (usable || !answered);
+  $("live").classList.toggle("primary", !usable);
+  if (screen !== "busy") scrollTo(0, 0);
+  if (answered) $("referral").focus({ preventScroll: true });
 }
 
-// A line just inside the edge of the pixels that are likely the lesion's.
-function outline(lesion, side) {
-  const line = new ImageData(side, side), steps = [[2, 0], [-2, 0], [0, 2], [0, -2], [1, 1], [1, -1], [-1, 1], [-1, -1]];
-  const outside = (x, y) => x >= 0 && x < side && y >= 0 && y < side && lesion[y * side + x] <= 0.5;
-  lesion.forEach((share, i) => {
-    const x = i % side, y = Math.floor(i / side);
-    if (share > 0.5 && steps.some(([dx, dy]) => outside(x + dx, y + dy))) line.data.set([0, 229, 200, 255], 4 * i);
-  });
-  return line;
-}
-
-function paint(id, image) {
-  $(id).hidden = !image;
-  if (image) Object.assign($(id), { width: image.width, height: image.height }).getContext("2d").putImageData(image, 0, 0);
-}
-
-function show({ lead = "", headline, detail, referral = "", refer = false, label = "", image, lesion }) {
-  for (const [id, text] of Object.entries({ lead, headline, detail, referral })) $(id).textContent = text;
-  $("referral").classList.toggle("refer", refer);
-  $("answer").dataset.label = label;
-  $("numbers").hidden = !label;
-  paint("view", image);
-  paint("outline", lesion && outline(lesion, image.width));
-  $("answer").hidden = false;
-  $("headline").focus();
-}
-
-function showAnswer(result, { classes, names, threshold }, image, ms) {
-  const { label, members, refer, probabilities, lesion } = result;
-  const ranked = classes.map((name, index) => [names[name], probabilities[index]]).sort((a, b) => b[1] - a[1]);
-  fill("probabilities", ranked.map(([name, share]) => [name, bar(share), percent(share)]));
-  fill("members", [...members.map((m) => [m.name.replaceAll("_", " "), m.label, m.ms.toFixed(0)]), ["whole picture", "", ms.toFixed(0)]]);
-  const score = threshold
-    ? `Malignancy ${percent(result.malignancy)}, threshold ${Math.round(100 * threshold)}%.`
-    : "This model has no referral threshold, and refers every picture.";
-  const disagree = classes[top(probabilities)] === label ? "" : ` The members disagree: pooled, they favour ${ranked[0][0]}.`;
-  show({
-    lead: "Most like",
-    headline: names[label],
-    detail: `${members.filter((member) => member.label === label).length} of ${members.length} votes for ${label}.${disagree}`,
-    referral: refer ? `Refer to a clinician. ${score}` : `Below the referral threshold, which does not rule out cancer. ${score}`,
-    refer, label, image, lesion,
+function answer(lesion, status) {
+  enqueue((model) => {
+    if (lesion !== views || viewfinder) return; // An old answer must not replace a newer one.
+    showAnswer(model.combine(lesion), lesion, model.facts);
+    show("answer", status);
   });
 }
 
-// One job at a time: a graph cannot run twice at once, and an old answer must not replace a newer one.
-const ready = loadModel();
-let queue = Promise.resolve();
-function enqueue(doing, job) {
-  queue = queue.then(async () => {
-    $("status").textContent = doing;
-    try {
-      await painted();
-      await job(await ready);
-      $("status").textContent = "";
-    } catch (error) {
-      $("status").textContent = `Failed: ${error.message ?? error}`;
-    }
-  });
+// `sources` are files, or pictures from the live view.
+function judge(sources, lesion) {
+  views = lesion;
+  show("busy", "Classifying…");
+  for (const source of sources) enqueue(async (model) => lesion.push(await model.classify(source)));
+  answer(lesion);
 }
 
-enqueue("Loading the model…", ({ facts }) => {
-  $("warning").textContent = facts.warning;
-  $("licence").textContent = `Model licence: ${facts.licence}.`;
-});
+async function live(lesion) {
+  const cancel = (viewfinder = new AbortController()), shutter = new AbortController();
+  const back = (status) => {
+    if (viewfinder !== cancel) return;
+    viewfinder = null;
+    show("welcome", status);
+    if (views.length) answer(views, status);
+  };
+  cancel.signal.onabort = () => back();
+  $("shutter").onclick = () => shutter.abort();
+  const advise = (advice, progress) => {
+    if ($("advice").textContent !== advice) $("advice").textContent = advice;
+    $("steady").value = progress;
+  };
+  advise("Starting the camera…", 0);
+  show("finder");
+  $("shutter").focus({ preventScroll: true });
+  try {
+    const look = () => enqueue((model) => model.inspect($("video")));
+    const picture = await capture($("video"), look, { cancel: cancel.signal, shutter: shutter.signal }, advise);
+    if (!picture) return;
+    viewfinder = null;
+    judge([picture], lesion);
+  } catch (error) {
+    back(error.message);
+  }
+}
 
-for (const input of [$("camera"), $("file")]) {
-  input.onchange = () => {
-    const [file] = input.files;
-    input.value = "";
-    if (!file) return;
-    enqueue("Classifying…", async ({ facts, classify }) => {
-      $("answer").hidden = true;
-      try {
-        const start = performance.now(), picture = await load(file, facts), result = await classify(picture);
-        if (result.reason) show({ headline: "Cannot be judged", detail: `${result.reason}.`, image: picture.image });
-        else showAnswer(result, facts, picture.image, performance.now() - start);
-      } catch (error) {
-        show({ headline: "No answer", detail: `${error.message ?? error}.` });
-      }
-    });
-    $("answer").hidden = true;
+for (const id of ["camera", "file", "add-file"]) {
+  $(id).onchange = () => {
+    const files = [...$(id).files];
+    $(id).value = "";
+    if (files.length) judge(files, id === "add-file" ? views : []);
   };
 }
+$("live").onclick = () => live([]);
+$("add-live").onclick = () => live(views);
+$("cancel").onclick = () => viewfinder?.abort();
+document.onvisibilitychange = () => (document.hidden ? viewfinder?.abort() : recheck());
 
-$("measure").onclick = () =>
-  enqueue("Measuring…", async ({ benchmark }) => {
+$("measure").onclick = async () => {
+  $("measure").disabled = true;
+  $("status").textContent = "Measuring…";
+  $("status").textContent = await enqueue(async ({ benchmark }) => {
     const rows = [];
     for await (const { name, backend, median, p90 } of benchmark()) {
-      rows.push([name.replaceAll("_", " "), backend, median.toFixed(1), p90.toFixed(1)]);
+      rows.push([titleOf(name), element("small", {}, `${backend}, p90\u00a0${p90.toFixed(1)}\u00a0ms`), `${median.toFixed(1)} ms`]);
       fill("timings", rows);
       $("measured").hidden = false;
       await painted();
     }
-  });
+    return "";
+  }).catch((error) => `Failed: ${error.message ?? error}`);
+  $("measure").disabled = false;
+};
 
-for (const screen of ["classify", "speed"]) {
-  $(`show-${screen}`).onclick = () => {
+for (const tab of ["classify", "speed"]) {
+  $(`show-${tab}`).onclick = () => {
+    viewfinder?.abort();
     for (const other of ["classify", "speed"]) {
-      $(other).hidden = other !== screen;
-      $(`show-${other}`).setAttribute("aria-pressed", other === screen);
+      $(other).hidden = other !== tab;
+      $(`show-${other}`).setAttribute("aria-pressed", other === tab);
     }
   };
 }
-
-navigator.serviceWorker?.register("worker.js");
-navigator.serviceWorker?.ready.then(() => ($("offline").textContent = "Ready to work offline."));

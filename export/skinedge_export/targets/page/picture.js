@@ -1,49 +1,55 @@
-// From a file to the model's pixels, framed as the Python runner frames them.
+// From a file or a video frame to the model's pixels, as skinedge/picture.py does it.
+import { framing } from "./framing.js";
+import { decodeJpeg, structure } from "./jpeg.js";
+import { reduced, squashed } from "./resize.js";
 
-function drawn(source, [x, y, width, height], toWidth, toHeight) {
-  const canvas = Object.assign(document.createElement("canvas"), { width: toWidth, height: toHeight });
-  const context = canvas.getContext("2d", { alpha: false, willReadFrequently: true });
-  context.imageSmoothingQuality = "high";
-  context.drawImage(source, x, y, width, height, 0, 0, toWidth, toHeight);
-  return canvas;
-}
+const WHOLE = [0, 0, 1, 1];
 
-// By halves, because some browsers skip pixels when they shrink by more.
-function squashed(source, box, size) {
-  const [width, height] = [box[2], box[3]].map((side) => Math.max(size, Math.min(2048, Math.ceil(side / 2))));
-  const canvas = drawn(source, box, width, height);
-  return width === size && height === size ? canvas : squashed(canvas, [0, 0, width, height], size);
-}
-
-const pixels = (canvas) => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-
-function insideBorders({ data, width: size }, black) {
-  const columns = new Uint16Array(size), rows = new Uint16Array(size);
-  for (let i = 0; i < size * size; i++) {
-    if (Math.max(data[4 * i], data[4 * i + 1], data[4 * i + 2]) > black) {
-      columns[i % size]++;
-      rows[Math.floor(i / size)]++;
-    }
+function unreadable(head) {
+  if (/^....ftyp(hei.|hev.|mif1|msf1)/s.test(head)) {
+    return "this browser cannot open HEIC photos. Use the live camera, or save the photo as JPEG. " +
+      "On an iPhone, Settings > Camera > Formats > Most Compatible takes JPEG photos";
   }
-  const lit = [columns, rows].map((counts) => [...counts.keys()].filter((line) => counts[line] > 0.02 * size));
-  if (lit.some((lines) => lines.length < size / 8)) return [[0, 1], [0, 1]];
-  return lit.map((lines) => [(lines[0] + (lines[0] > 0)) / size, (lines.at(-1) + (lines.at(-1) === size - 1)) / size]);
+  if (head.startsWith("DICM", 128)) return "this app cannot read DICOM files: save the picture as JPEG or PNG";
+  return "this browser cannot read the file as a picture. It may be damaged or cut off: choose a JPEG or PNG photo";
 }
 
-export async function load(file, { size, black, maxBytes }) {
+// An upright bitmap in sRGB.
+async function decode(file, { maxBytes, maxPixels }) {
+  const limit = (pixels) => {
+    if (pixels > maxPixels) throw new Error(`the photo is larger than ${maxPixels / 1e6} megapixels`);
+  };
+  if (!file.size) throw new Error("the file is empty");
   if (file.size > maxBytes) throw new Error(`the file is larger than ${maxBytes / 1e6} MB`);
-  const photo = await createImageBitmap(file).catch(() => {
-    throw new Error("this browser cannot read the file as a picture");
-  }); // Upright, and in sRGB.
-  let box = [0, 0, photo.width, photo.height];
-  let image = pixels(squashed(photo, box, size));
-  const [[left, right], [top, bottom]] = insideBorders(image, black);
-  if (right - left < 1 || bottom - top < 1) {
-    box = [left * photo.width, top * photo.height, (right - left) * photo.width, (bottom - top) * photo.height];
-    image = pixels(squashed(photo, box, size));
+  const bytes = new Uint8Array(await file.arrayBuffer()), head = String.fromCharCode(...bytes.subarray(0, 132));
+  if (head.startsWith("\xff\xd8\xff")) {
+    const found = structure(bytes);
+    limit(found.pixels);
+    return { bitmap: await decodeJpeg(bytes, found), jpeg: true };
   }
-  photo.close();
-  const rgb = new Uint8Array(size * size * 3);
-  for (let i = 0; i < rgb.length; i++) rgb[i] = image.data[i + Math.floor(i / 3)];
-  return { image, rgb, shortSide: Math.round(Math.min(box[2], box[3])) };
+  if (/^\x89PNG.{20}/s.test(head)) limit(new DataView(bytes.buffer).getUint32(16) * new DataView(bytes.buffer).getUint32(20));
+  const bitmap = await createImageBitmap(file).catch(() => Promise.reject(new Error(unreadable(head))));
+  limit(bitmap.width * bitmap.height);
+  return { bitmap };
+}
+
+// `source` is a Blob or a video element. `box` is what lies inside the borders, as shares of the frame.
+export async function load(source, facts) {
+  const { bitmap, jpeg } = source instanceof Blob ? await decode(source, facts) : { bitmap: await createImageBitmap(source) };
+  // The runner decodes a JPEG at the least scale that will do, and reduces other pictures to twice that.
+  const { size } = facts, least = jpeg ? size : 2 * size;
+  let pixels = reduced(bitmap, [least, least]), image = squashed(pixels, size, WHOLE), box = WHOLE;
+  if (framing(image, facts.borders).mayHaveBorder()) {
+    const side = Math.min(Math.max(pixels.width, pixels.height), 3 * size);
+    box = framing(squashed(pixels, side, WHOLE), facts.borders).contentBox();
+  }
+  const [across, down] = [box[2] - box[0], box[3] - box[1]];
+  if (across < 1 || down < 1) {
+    if (Math.min(across * pixels.width, down * pixels.height) < least) pixels = reduced(bitmap, [least / across, least / down]);
+    image = squashed(pixels, size, box);
+  }
+  const [width, height] = [across * bitmap.width, down * bitmap.height], rgb = new Uint8Array(3 * size * size), { data } = image;
+  bitmap.close();
+  for (let i = 0, j = 0; i < rgb.length; j++) for (let c = 0; c < 3; c++) rgb[i++] = data[j++];
+  return { image, rgb, size, box, aspect: width / height, shortSide: Math.round(Math.min(width, height)) };
 }
