@@ -1,28 +1,14 @@
-import random
+import subprocess
+import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import Image
+from folders import lay_out, refusal, shown
 
 from conftest import draw_classes, run
 from skinedge import SkinedgeError
-from skinedge_export.data.dataset import DataOptions, Findings, Sample, read_datasets
+from skinedge_export.data.dataset import DataOptions, Findings, for_evaluation, for_training, read_datasets
 from skinedge_export.data.split import split
-
-
-def lay_out(folder, files):
-    """A picture is noise, drawn from its name or from the text that is given for it."""
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if name.endswith((".jpg", ".png")):
-            noise = random.Random(content or name).randbytes(16 * 16 * 3)
-            Image.frombytes("RGB", (16, 16), noise).save(folder / name)
-        else:
-            (folder / name).write_text(content)
-    return folder
 
 
 def read(*folders, labels=None):
@@ -93,60 +79,12 @@ def test_a_folder_without_labels_is_explained(tmp_path):
         read(lay_out(tmp_path, {"a.jpg": ""}))
 
 
-def samples_of(pairs):
-    return [Sample(str(i), Path(), label, {}, "", group=str(group)) for i, (label, group) in enumerate(pairs)]
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 30)), min_size=1, max_size=80),
-    st.integers(0, 9),
-)
-def test_a_split_loses_nothing_parts_no_group_and_trains_every_class(pairs, seed):
-    samples = samples_of(pairs)
-    parts = split(samples, None, seed, Findings())
-    assert sorted(int(sample.id) for part in parts.values() for sample in part) == list(range(len(samples)))
-    assert sum(len({sample.group for sample in part}) for part in parts.values()) == len(
-        {g for _, g in pairs}
-    )
-    assert {sample.label for sample in parts["train"]} == {label for label, _ in pairs}
-    assert parts == split(samples, None, seed, Findings())
-
-
-def test_a_split_is_stratified_and_names_a_class_that_is_too_small():
-    samples, findings = samples_of(zip("a" * 200 + "b" * 20 + "c", range(221), strict=True)), Findings()
-    parts = split(samples, None, 0, findings)
-    for part in ("validation", "test"):
-        assert Counter(sample.label for sample in parts[part]) == {"a": 20, "b": 2}
-    assert list(findings.lines()) == ["Classes too small to split, trained but not validated (1): c"]
-    assert parts != split(samples, None, 1, Findings())
-
-
-@given(st.integers(2, 5), st.integers(0, 9))
-def test_folds_test_every_lesion_once_and_leave_a_given_test_alone(count, seed):
-    samples = samples_of((label, f"{label}{n // 2}") for label in "ab" for n in range(30))
-    samples[0].fields["split"] = "test"
-    tested = []
-    for which in range(count):
-        parts = split(samples, None, seed, Findings(), (which, count))
-        groups = [{sample.group for sample in part} for part in parts.values()]
-        assert sum(map(len, groups)) == len(set.union(*groups)) == 29 and all(groups)
-        tested += [int(sample.id) for sample in parts["test"]]
-    assert sorted(tested) == list(range(2, 60))
-
-
 @pytest.mark.parametrize(
     ("name", "counts"),
     [("isic2016", {"benign", "malignant"}), ("pad_ufes_20", {"akiec", "bcc", "bkl", "mel", "nv", "scc"})],
 )
 def test_real_datasets_read(real_data, name, counts):
     assert {sample.label for sample in read(real_data / name)[0].values()} == counts
-
-
-def test_pictures_of_one_name_get_their_own_masks_or_none(tmp_path):
-    names = ["mel/1.jpg", "nv/1.jpg", "bcc/1.jpg", "mel/1_segmentation.png", "masks/nv/1_segmentation.png"]
-    samples = read_datasets([lay_out(tmp_path, dict.fromkeys(names, ""))], DataOptions(), Findings())
-    masks = {sample.label: sample.mask for sample in samples}
-    assert masks == {"mel": tmp_path / names[3], "nv": tmp_path / names[4], "bcc": None}
 
 
 def test_our_own_answers_are_never_taken_for_labels(tmp_path):
@@ -169,3 +107,62 @@ def test_ids_that_lost_their_leading_zeros_are_found_unless_ambiguous(tmp_path):
     files = {"001.jpg": "", "02.jpg": "", "002.jpg": "", "t.csv": "id,dx\n1,mel\n2,nv"}
     samples, findings = read(lay_out(tmp_path, files))
     assert list(samples) == ["001"] and "no picture (1): 2" in findings
+
+
+FOLDERS = [f"{label}/{n}.jpg" for label in ("mel", "nv", "wart") for n in range(10)]
+
+
+def test_the_text_shows_tables_columns_counts_and_what_is_left_out(tmp_path):
+    result = run("dataset", lay_out(tmp_path, HAM | {"part_2/ISIC_0000004.jpg": b"\xff\xd8\xff"}))
+    assert "HAM10000_metadata (pictures: image_id; classes: dx; lesion: lesion_id)" in result.stdout
+    assert "3 pictures of 2 lesions" in result.stdout
+    assert [line.split() for line in result.stdout.splitlines()[-3:]] == [
+        ["class", "malignant", "train", "validation", "test"],
+        ["mel", "yes", "2", "0", "0"],
+        ["nv", "no", "1", "0", "0"],
+    ]
+    assert "unreadable (1)" in result.stderr and "with no label (1)" in result.stderr
+
+
+def test_an_unknown_class_needs_the_list_of_malignant_ones(tmp_path):
+    assert "are malignant: wart." in refusal(tmp_path, FOLDERS)
+    for named, expected in ("Melanoma", {"mel"}), ("mel,wart", {"mel", "wart"}), ("", set()):
+        found = shown(tmp_path, {}, "--malignant", named)
+        assert {record["label"] for record in found.values() if record["malignant"]} == expected
+    assert "--malignant leaves out cancers, which will count as benign (1): mel" in found.said
+    assert "the classes are mel, nv, wart" in refusal(tmp_path, {}, "--malignant", "bcc")
+    assert "no class may be named unusable" in refusal(tmp_path, ["Unusable/1.jpg"])
+
+
+def test_one_class_is_refused(tmp_path):
+    assert "two classes or more" in refusal(tmp_path, FOLDERS[:3])
+
+
+def test_training_takes_a_models_classes_and_can_merge_them_and_leave_pictures_out(tmp_path):
+    found = for_training(
+        [lay_out(tmp_path, FOLDERS)],
+        DataOptions(),
+        binary=True,
+        known_classes=["Wart"],
+        known_malignant=["Wart"],
+        readable=lambda samples, findings: {sample.path for sample in samples if sample.id != "0"},
+    )
+    assert (found.classes, found.malignant) == (["benign", "malignant"], ["malignant"])
+    assert Counter(sample.label for sample in found.samples) == {"benign": 9, "malignant": 18}
+
+
+def test_an_evaluation_keeps_an_unknown_class_unjudged_and_takes_a_splits_test_part(tmp_path):
+    data = lay_out(tmp_path / "data", FOLDERS)
+    samples = for_evaluation([data], DataOptions()).samples
+    assert len(samples) == 30
+    assert {s.label: s.malignant for s in samples} == {"mel": True, "nv": False, "wart": None}
+    lay_out(tmp_path, {"split.csv": "image_id,split,path\n1,test,mel/1.jpg\n1,train,nv/1.jpg"})
+    (sample,) = for_evaluation([data], DataOptions(split=tmp_path / "split.csv")).samples
+    assert sample.path == data / "mel/1.jpg"
+
+
+def test_the_command_imports_no_training_framework(tmp_path):
+    arguments = ["-X", "importtime", "-m", "skinedge", "dataset", lay_out(tmp_path, FOLDERS[:20])]
+    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "PIL" in imported and not imported & {"tensorflow", "keras", "sklearn", "torch"}

@@ -8,10 +8,11 @@ from pathlib import Path
 from skinedge.errors import SkinedgeError
 
 from . import identity
-from .diagnoses import COARSE, KNOWN, code_of
-from .layouts import agreed, read_folder
+from .diagnoses import COARSE, agreed, code_of, is_malignant
+from .labels import labelled_samples, unlabelled_samples
 from .samples import DataOptions, Findings, Sample
 from .split import given_parts, split
+from .text import words
 
 __all__ = ["DataOptions", "Dataset", "Findings", "Sample", "for_evaluation", "for_training"]
 
@@ -32,6 +33,17 @@ class Dataset:
     def counts(self) -> dict[str, dict[str, int]]:
         """Pictures by part and class."""
         return {part: dict(sorted(Counter(s.label for s in own).items())) for part, own in self.parts.items()}
+
+    def summary(self) -> str:
+        """The numbers of pictures, lesions, groups, masks and modalities, in words."""
+        samples = self.samples
+        lesions, groups = len({s.lesion for s in samples}), len({s.group for s in samples})
+        kinds = Counter(sample.modality or "of unknown modality" for sample in samples)
+        return (
+            f"{len(samples):,} pictures of {lesions:,} lesions, in {groups:,} groups that stay together: "
+            f"{', '.join(f'{count:,} {kind}' for kind, count in kinds.most_common())}; "
+            f"{sum(bool(sample.mask) for sample in samples):,} with a mask."
+        )
 
     def table(self) -> list[list[str]]:
         """The counts as rows of text under a heading, with whether each class is malignant."""
@@ -60,7 +72,7 @@ def for_training(
     those of a model to start from. `readable` gets the samples before the split, and gives the paths to keep.
     """
     findings = Findings()
-    samples = read_datasets(folders, options, findings)
+    samples = read_datasets(folders, options, findings, known_classes)
     if readable:
         kept = readable(samples, findings)
         samples = [sample for sample in samples if sample.path in kept]
@@ -69,7 +81,7 @@ def for_training(
     _mark_malignant(samples, options.malignant, known_classes, known_malignant, findings)
     if binary:
         samples = [s if s.malignant is None else replace(s, label=COARSE[s.malignant]) for s in samples]
-    dataset = _dataset(split(samples, options.split, seed, findings, fold), findings)
+    dataset = _dataset(split(samples, options.split, seed, findings, fold, options.id_column), findings)
     if len(dataset.classes) < 2:
         raise _refusal(f"expected two classes or more, got {dataset.classes}", findings)
     if unknown := sorted({sample.label for sample in dataset.samples if sample.malignant is None}):
@@ -94,26 +106,19 @@ def for_evaluation(
     A class of which nobody has said whether it is malignant stays, with `Sample.malignant` None.
     """
     findings = Findings()
-    samples = read_datasets(folders, options, findings)
+    samples = read_datasets(folders, options, findings, known_classes)
     _mark_malignant(samples, options.malignant, known_classes, known_malignant, findings)
     if options.split:
-        given = given_parts(samples, options.split)
+        given = given_parts(samples, options.split, findings, options.id_column)
         samples = [sample for sample in samples if given.get(sample.group) == "test"]
         if not samples:
             raise _refusal(f"{options.split} puts none of these pictures in the test part", findings)
     return _dataset({"test": samples}, findings)
 
 
-def read_datasets(folders: Sequence[Path], options: DataOptions, findings: Findings) -> list[Sample]:
-    """Each labelled picture that can be read, once, in the order of its id."""
-    samples: list[Sample] = []
-    missing: dict[str, None] = {}
-    for folder in folders:
-        for sample in read_folder(folder, options.labels, missing, findings):
-            sample.source = folder.resolve().name
-            samples.append(sample)
-    for name in sorted(missing.keys() - {sample.id for sample in samples}):
-        findings.add("Left out, in a table but with no picture", name)
+def read_datasets(folders: Sequence[Path], options: DataOptions, findings: Findings, classes: Collection[str] = ()) -> list[Sample]:
+    """Each labelled picture that can be read, once, in the order of its id. `classes` are a model's."""
+    samples = labelled_samples(folders, options, [*classes, *(options.malignant or ())], findings)
     _merge_spellings(samples, findings)
     samples = _once_each(identity.identified(samples, findings), findings)
     if not samples:
@@ -129,7 +134,7 @@ def read_unlabelled(folders: Sequence[Path], label: str, findings: Findings) -> 
     """Every picture in `folders`, as one class."""
     samples = []
     for folder in folders:
-        found = identity.identified(list(read_folder(folder, None, {}, findings, label)), findings)
+        found = identity.identified(unlabelled_samples(folder, label, findings), findings)
         if not found:
             raise SkinedgeError(f"no pictures in {folder}")
         identity.link(found)
@@ -201,9 +206,11 @@ def _mark_malignant(
     for label, said in stated.items():
         code, said = code_of(label), said - {None}
         by_table = said.pop() if len(said) == 1 else None
-        verdicts[label] = model.get(code, KNOWN[code].malignant if code in KNOWN else by_table)
+        verdicts[label] = model.get(code, by_table if (by_name := is_malignant(label)) is None else by_name)
     if named is not None:
-        codes = set(map(code_of, named))
+        # By their words, since a name in a list cannot hold a comma.
+        spelled = {words(code): code for code in (*map(code_of, verdicts), *model)}
+        codes = {code if code in spelled.values() else spelled.get(words(code), code) for code in map(code_of, named)}
         if unknown := codes - set(map(code_of, verdicts)) - model.keys():
             raise SkinedgeError(
                 f"--malignant names {', '.join(sorted(unknown))}: "

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
@@ -15,7 +16,8 @@ from skinedge.files import PICTURE_SUFFIXES
 from skinedge.picture import load
 
 from . import perceptual
-from .samples import Findings, Sample, folded
+from .samples import Findings, Sample
+from .text import folded
 
 _ISIC = re.compile(r"isic[_-](\d{7})(?!\d)")
 _PUBLIC_ID = re.compile(r"(ham|bcn|msk\d|il|ip)_\d{7}")  # HAM10000's and the ISIC Archive's.
@@ -82,6 +84,20 @@ def identified(samples: list[Sample], findings: Findings) -> list[Sample]:
     for fault in filter(None, faults):
         findings.add("Left out, unreadable", fault)
     return [sample for sample, fault in zip(samples, faults, strict=True) if not fault]
+
+
+def look_alike(paths: Sequence[Path]) -> bool:
+    """Whether these files all show one picture. One that cannot be read shows no other."""
+    first = None
+    for path in paths:
+        try:
+            own = perceptual.perceptual_hash(load(path, perceptual.SIDE).pixels)
+        except PictureError:
+            continue
+        first = first or own
+        if not (first and own and perceptual.distance(first, own) <= perceptual.MAX_DISTANCE):
+            return False
+    return True
 
 
 def picture_keys(sample: Sample) -> list[str]:

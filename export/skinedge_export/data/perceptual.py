@@ -28,6 +28,11 @@ def perceptual_hash(pixels: NDArray[np.uint8]) -> bytes | None:
     return np.packbits(coefficients > 0).tobytes() if (abs(coefficients) > 0.005).mean() > 0.5 else None
 
 
+def distance(one: bytes, other: bytes) -> int:
+    """The fewest bits in which they differ, however one is flipped or turned."""
+    return int(_ONES[_orientations(_as_rows([one])) ^ _as_rows([other])].sum(axis=1).min())
+
+
 def matches(hashes: Sequence[bytes], known: Sequence[bytes]) -> set[tuple[int, int]]:
     """Indices (i, j) such that hashes[i], flipped or turned in some way, is near known[j].
 
@@ -48,7 +53,7 @@ def matches(hashes: Sequence[bytes], known: Sequence[bytes]) -> set[tuple[int, i
         present[keys] = False
         order = np.argsort(keys, kind="stable")
         first, last = (np.searchsorted(keys[order], asked[rows], side) for side in ("left", "right"))
-        for step in range(_MOST_COMPARED):
+        for step in range(min(_MOST_COMPARED, (last - first).max(initial=0))):
             i, j = rows[first + step < last], order[first[first + step < last] + step]
             if hashes is known:
                 i, j = i[i % len(hashes) != j], j[i % len(hashes) != j]

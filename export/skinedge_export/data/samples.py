@@ -1,21 +1,11 @@
 """What reading a data set takes and gives: its options, a record for each picture, and what was left out."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-
-def folded(text: str) -> str:
-    """The form in which users' texts are compared: one case, one Unicode normal form, single spaces."""
-    return " ".join(unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold()).split())
-
-
-def words(text: str) -> str:
-    """Lower-case words, whatever stood between them."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub("['\u2019]", "", folded(text))))
+from .columns import heading
 
 
 @dataclass(frozen=True)
@@ -52,7 +42,7 @@ class Sample:
     modality: str | None = None
     """`dermoscopic`, `clinical`, or None where no table says."""
     columns: dict[str, str] = field(default_factory=dict)
-    """Every cell that the tables have for it, by the `words` of its heading."""
+    """Every cell that the tables have for it, by its `columns.heading`."""
     dataset: str = ""
     """The folder or table within which its patient and lesion ids have a meaning."""
     hash: bytes | None = None
@@ -64,7 +54,7 @@ class Sample:
 
     def value(self, column: str) -> str:
         """A table's cell, by its heading in any spelling, or the `source` or `modality`. Empty if unknown."""
-        name = words(column)
+        name = heading(column)
         own = {"source": self.source, "modality": self.modality or ""}
         if name == "modality" and self.modality:
             return self.modality
@@ -76,6 +66,8 @@ class Findings:
 
     def __init__(self) -> None:
         self._names: dict[str, list[str]] = defaultdict(list)
+        self.read: list[str] = []
+        """The tables and columns that were used."""
 
     def add(self, kind: str, name: object) -> None:
         self._names[kind].append(str(name))

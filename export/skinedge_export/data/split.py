@@ -3,14 +3,17 @@
 import random
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from skinedge.errors import SkinedgeError
 
-from .layouts import PARTS
+from .columns import PARTS, heading
+from .identity import stated_keys
+from .labels import read_table
+from .lookup import Lookup
 from .samples import Findings, Sample
-from .tables import picture_id, read_table
+from .tables import interpret
 
 HELD_OUT = 0.1  # The share of each class for validation, and again for the test.
 
@@ -21,12 +24,13 @@ def split(
     seed: int,
     findings: Findings,
     fold: tuple[int, int] | None = None,
+    id_column: str | None = None,
 ) -> dict[str, list[Sample]]:
     """Follow `table`, or else the data's own split. What neither gives is drawn by group, stratified.
 
     With `fold`, (which, of how many), that fold is the test. A given test part then stays out of all folds.
     """
-    given = given_parts(samples, table)
+    given = given_parts(samples, table, findings, id_column)
     groups: dict[str, list[Sample]] = defaultdict(list)
     for sample in samples:
         if table and sample.group not in given:
@@ -76,45 +80,62 @@ def folds(samples: Sequence[Sample], count: int, seed: int) -> list[int]:
     return [fold_of[index] for index in range(len(samples))]
 
 
-def given_parts(samples: list[Sample], table: Path | None) -> dict[str, str]:
-    """The part of each group that has one. A group in two parts is a leak, and an error."""
-    listed: dict[str, set[str]] = defaultdict(set)
-    if table:
-        for row in read_table(table) or []:
-            if "split" in row.fields:
-                listed[row.id.rpartition("/")[2]].add(row.id)
-                listed[f"/{row.id}"].add(row.fields["split"])
-        if not listed:
-            raise SkinedgeError(f"{table} gives no split: expected the columns image_id and split")
+def given_parts(
+    samples: list[Sample], table: Path | None, findings: Findings, id_column: str | None = None
+) -> dict[str, str]:
+    """The part of each group that `table` gives, or else the data itself.
 
-    def said(sample: Sample) -> set[str]:
-        if not table:
-            return {sample.fields["split"]} if "split" in sample.fields else set()
-        names = listed.get(sample.id, set())
-        if len(names) > 1:  # Folders tell files of one name apart.
-            names = {name for name in names if f"/{picture_id(sample.path.as_posix())}".endswith(f"/{name}")}
-        return {part for name in names for part in listed[f"/{name}"]}
-
-    seen: dict[str, dict[str, str]] = defaultdict(dict)
-    for sample in samples:
-        for copy in (sample, *sample.copies):
-            for part in said(copy):
-                if part not in PARTS:
-                    raise SkinedgeError(
-                        f"the split puts {copy.id} in {part!r}: expected train, validation or test"
-                    )
-                seen[sample.group][PARTS[part]] = copy.path.name
-    leaks = [
-        ", ".join(f"{name} in {part}" for part, name in found.items())
-        for found in seen.values()
-        if len(found) > 1
-    ]
+    A picture, lesion or patient in two parts is an error. So are copies in two parts of `table`. Where
+    the data's own split parts copies, their group gets no part, and is drawn again.
+    """
+    files = [(sample.group, file) for sample in samples for file in (sample, *sample.copies)]
+    listed = _listed([file for _, file in files], table, id_column) if table else {}
+    stated: dict[tuple[str, Hashable], dict[str, str]] = defaultdict(dict)
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    for group, file in files:
+        for part in listed.get(file.path, ()) if table else filter(None, [file.fields.get("split")]):
+            if part == "unassigned":
+                continue
+            if part not in PARTS:
+                raise SkinedgeError(f"the split puts {file.id} in {part!r}: expected train, validation or test")
+            groups[group][PARTS[part]] = file.path.name
+            for key in [group] if table else stated_keys(file):
+                stated[group, key][PARTS[part]] = file.path.name
+    leaks = {key[0]: parts for key, parts in stated.items() if len(parts) > 1}
     if leaks:
+        examples = (", ".join(f"{name} in {part}" for part, name in parts.items()) for parts in leaks.values())
         raise SkinedgeError(
-            f"the split leaks: {len(leaks):,} lesions, patients or identical files are in more than one part "
-            f"({'; '.join(leaks[:5])})"
+            f"the split leaks: {len(leaks):,} lesions, patients or copies of one picture are in more than one "
+            f"part ({'; '.join(list(examples)[:5])}). Give a split that keeps them together, with --split"
         )
-    return {group: next(iter(found)) for group, found in seen.items()}
+    for parts in groups.values():
+        if len(parts) > 1:
+            findings.add("Split again, as copies lay in different parts", " and ".join(parts.values()))
+    given = {group: next(iter(parts)) for group, parts in groups.items() if len(parts) == 1}
+    # A folder named Training_Input that holds everything is no split.
+    whole = len(set(given.values())) == 1 and len(given) == len({group for group, _ in files})
+    return {} if whole and not table else given
+
+
+def _listed(files: list[Sample], table: Path, id_column: str | None) -> dict[Path, set[str]]:
+    lookup = Lookup({file.path: (file.id, file.path.absolute().parent.parts) for file in files})
+    column = id_column and heading(id_column)
+    listed, rows = defaultdict(set), 0
+    for sheet in read_table([table], lookup, [column] if column else []):
+        found = interpret(sheet, table, lookup, column, "")
+        by_lesion = defaultdict(list)
+        for file in files if found.by_lesion else ():
+            by_lesion[file.fields.get("lesion")].append(file.path)
+        for row in found.rows:
+            if "split" in row.fields:
+                rows += 1
+                for path in by_lesion[row.name] if found.by_lesion else lookup.find(row.name):
+                    listed[path].add(row.fields["split"])
+    if not rows:
+        raise SkinedgeError(f"{table} gives no split: expected the columns image_id and split")
+    if not listed:
+        raise SkinedgeError(f"{table} names none of these pictures")
+    return listed
 
 
 def _draw(groups: dict[str, list[Sample]], held_out: list[str], seed: int) -> dict[str, str]:

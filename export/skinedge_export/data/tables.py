@@ -1,149 +1,222 @@
-"""Tables about pictures, as datasets publish them and as spreadsheets save them."""
+"""What a table says: which column names the pictures, which hold their classes, and what else it knows."""
 
-import csv
-import io
 import re
-import zipfile
-from collections.abc import Container
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import charset_normalizer
 
 from skinedge.errors import SkinedgeError
 from skinedge.files import PICTURE_SUFFIXES
 
-from .diagnoses import COARSE, KNOWN, code_of, words
+from . import columns, published
+from .columns import BLANK, NO, PARTS, YES
+from .diagnoses import COARSE, KNOWN, agreed, code_of, is_malignant
+from .identity import is_isic, picture_id
+from .sheets import IsPicture, Sheet
+from .text import words
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx")
+INDETERMINATE = "indeterminate"
 
-# Headings, as `words` spells them. Where a table has several, the first here counts.
-_ID = (
-    "image id", "isic id", "img id", "image name", "image", "filename", "file name", "file", "picture",
-    "photo", "image path", "path", "image a", "id", "name",
-)  # fmt: skip
-_LABEL = ("dx", "diagnosis", "diagnostic", "label", "class", "category", "diagnosis 3", "diagnosis 2")
-_COARSE_LABEL = ("benign malignant", "diagnosis 1", "malignant", "target")
-_FIELDS = {
-    "lesion": ("lesion id", "lesion"),
-    "patient": ("patient id", "patient"),
-    "same_as": ("image b",),
-    "split": ("split", "subset", "partition"),
-    "modality": ("image type",),
-    "sex": ("sex", "gender"),
-    "age": ("age", "age approx", "age approximate"),
-    "site": ("localization", "anatom site general", "anatom site general challenge", "site", "region"),
-    "skin_type": ("fitzpatrick skin type", "fitzpatrick", "fitspatrick", "skin type"),
-    "confirmed_by": ("dx type", "diagnosis confirm type", "biopsed"),
-}
-_BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "unknown", "unk", "-", "?"}
-_YES, _NO = {"1", "true", "yes", "x"}, {"0", "false", "no", ""}
+_Records = Sequence[dict[str, str]]
 
 
 @dataclass(frozen=True)
 class Row:
-    """`id` is as `picture_id` gives it. `labels` has several codes only where the row contradicts itself."""
+    """`labels` has all that the row says of the class, such as both mel and malignant."""
 
-    id: str
+    name: str
     labels: tuple[str, ...]
-    fields: dict[str, str] = field(default_factory=dict)
-    predicted: bool = False
-    """Whether the label is a model's, from `skinedge classify`."""
+    fields: dict[str, str]
+    cells: dict[str, str]
 
 
-def picture_id(name: str) -> str:
-    """A picture's name without what people add or leave out: extension, case and ISIC's suffix."""
-    name = name.strip().casefold().replace("\\", "/").removeprefix("./")
-    if name.endswith(PICTURE_SUFFIXES):
-        name = name.rpartition(".")[0]
-    return name.removesuffix("_downsampled")
+@dataclass
+class Table:
+    path: Path
+    rows: list[Row] = field(default_factory=list)
+    used: dict[str, list[str]] = field(default_factory=dict)
+    """The titles of the columns that were used, by what they give."""
+    by_lesion: bool = False
+    """Whether the rows name lesions and not pictures."""
+    overrides: bool = False
+    """Whether its classes replace the finer diagnoses of other tables."""
 
 
-def is_isic(picture: str) -> bool:
-    """ISIC ids name the same picture in every dataset."""
-    return re.fullmatch(r"isic_\d{7}", picture) is not None
+def is_prediction(sheet: Sheet, path: Path) -> bool:
+    """A model's answers, or the form for a challenge's."""
+    ours = {"malignancy", "refer"} <= sheet.titles.keys()
+    return ours or bool(re.search(r"submission|predict|\bpreds\b", words(path.stem)))
 
 
-def read_table(path: Path, pictures: Container[str] = ()) -> list[Row] | None:
-    """All sheets' rows, or None if no column names pictures. `pictures` helps where no heading does."""
-    sheets = (_read_sheet([row for row in sheet if any(row)], pictures) for sheet in _sheets(path))
-    return [row for rows in sheets for row in rows or []] or None
-
-
-def _read_sheet(rows: list[list[str]], pictures: Container[str]) -> list[Row] | None:
-    for number, row in enumerate(rows[:20]):
-        headings = [words(cell) for cell in row]
-        column = next((name for name in _ID if name in headings), None)
-        if column and sum(map(bool, row)) > 1:
-            records = [dict(zip(headings, row, strict=False)) for row in rows[number + 1 :]]
-            records = [r for r in records if r.get(column) and words(r[column]) != column]
-            return _interpret(records, headings, column)
-    pairs = [cells for row in rows if len(cells := [cell for cell in row if cell]) == 2]
-    ids = [picture_id(name) for name, _ in pairs]
-    if not any(name in pictures or is_isic(name) for name in ids):
-        return None
-    # ISIC 2016 has no header, and writes benign and malignant as 0 and 1 too.
-    column = "target" if all(map(is_isic, ids)) else "label"
-    return _interpret([{"id": name, column: label} for name, label in pairs], ["id", column], "id")
-
-
-def _sheets(path: Path) -> list[list[list[str]]]:
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise SkinedgeError(f"cannot read the table {path}: save it as .xlsx or CSV")
-    try:
-        if path.suffix.lower() == ".xlsx":
-            import openpyxl
-
-            with path.open("rb") as file:
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-                sheets = [list(sheet.values) for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        else:
-            text = str(charset_normalizer.from_path(path).best() or "")
-            delimiter = max("\t;,|", key=text.count)
-            sheets = [list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter))]
-    except (OSError, csv.Error, zipfile.BadZipFile, KeyError) as error:
-        raise SkinedgeError(f"cannot read the table {path}: {error}") from error
-    return [[list(map(_text, row)) for row in sheet] for sheet in sheets]
-
-
-def _text(cell: object) -> str:
-    return "" if cell is None else re.sub(r"^(\d+)[.,]0+$", r"\1", str(cell).strip())
-
-
-def _interpret(records: list[dict[str, str]], headings: list[str], id_column: str) -> list[Row]:
-    def first(record: dict[str, str], columns: tuple[str, ...]) -> str:
-        values = (record.get(column, "") for column in columns)
-        return next((value for value in values if value.casefold() not in _BLANK), "")
-
-    def ticked(record: dict[str, str], column: str) -> bool:
-        return record.get(column, "").casefold() in _YES
-
-    one_hot = [
-        heading
-        for heading in headings
-        if code_of(heading) in KNOWN and all(r.get(heading, "").casefold() in _YES | _NO for r in records)
+def interpret(
+    sheet: Sheet, path: Path, is_picture: IsPicture, id_column: str | None, label_column: str | None
+) -> Table:
+    """`label_column` None takes the labels from wherever they are, and one that the sheet lacks takes none."""
+    published.spell_out(sheet, path, id_column)
+    titles, table = sheet.titles, Table(path, overrides=published.is_milk10k(sheet))
+    if not (key := id_column if id_column in titles else _picture_column(sheet, is_picture)):
+        key, table.by_lesion = next((name for name in columns.FIELDS["lesion"] if name in titles), ""), True
+    records = [record for record in sheet.records if key and record.get(key, "") not in BLANK]
+    if not records:
+        return table
+    # Totals and legends say nothing of what a column holds.
+    typical = [record for record in records if is_picture(record[key])] or records
+    fields = {
+        name: [c for c in headings if c in titles and c != label_column]
+        for name, headings in columns.FIELDS.items()
+    }
+    fields["split"] += [
+        name for name in columns.VAGUE_SPLIT if (cells := _cells(typical, name)) and cells <= PARTS.keys()
     ]
-    has_labels = any(first(record, _LABEL) for record in records)
-    nevus_implied = sorted(one_hot) == ["melanoma", "seborrheic keratosis"]  # ISIC 2017
-
-    def labels(record: dict[str, str]) -> list[str]:
-        if has_labels:
-            return [first(record, _LABEL)]
-        if len(one_hot) > 1:
-            return [column for column in one_hot if ticked(record, column)] or ["nv"] * nevus_implied
-        coarse = first(record, _COARSE_LABEL).casefold()
-        return [COARSE[coarse in _YES] if coarse and coarse in _YES | _NO else coarse]
-
-    return [
-        Row(
-            picture_id(record[id_column]),
-            tuple(code_of(label) for label in labels(record) if label),
-            {
-                name: value.casefold()
-                for name, columns in _FIELDS.items()
-                if (value := first(record, columns))
-            },
-            {"malignancy", "refer", "total ms"} <= record.keys(),
+    others = [name for name in titles if name and name != key and name not in fields["split"]]
+    labelling = _Labelling(typical, key, others, label_column)
+    implied = published.implied_modality(sheet, key)
+    for record in records:
+        said = {name: text for name, headings in fields.items() if (text := _first(record, headings))}
+        said |= {"implied_modality": implied} if implied else {}
+        cells = {name: text for name, text in record.items() if name and text not in BLANK}
+        table.rows.append(Row(record[key], labelling.labels(record), said, cells))
+    labelled = [row for row in table.rows if row.labels]
+    conflicting = [row for row in labelled if agreed(row.labels) is None]
+    if len(labelling.named) > 1 and len(conflicting) > len(labelled) / 2:
+        raise SkinedgeError(
+            f"{path}: the columns {' and '.join(titles[name] for name in labelling.named)} disagree, as for "
+            f"{conflicting[0].name} ({'/'.join(conflicting[0].labels)}): choose one with --label-column"
         )
-        for record in records
+    used = {"lesions" if table.by_lesion else "pictures": [key], "classes": labelling.used()} | {
+        name: fields[name] for name in ("patient", "lesion", "same_as", "split", "modality")
+    }
+    table.used = {role: [titles[name] for name in names] for role, names in used.items() if names}
+    return table
+
+
+def _cells(records: _Records, column: str) -> set[str]:
+    return {record.get(column, "") for record in records} - BLANK
+
+
+def _first(record: dict[str, str], headings: Sequence[str]) -> str:
+    for name in headings:
+        if record.get(name, "") not in BLANK:
+            return record[name]
+    return ""
+
+
+def _picture_column(sheet: Sheet, is_picture: IsPicture) -> str | None:
+    """One that names pictures which are there, and if several do, the one that says most of the file."""
+
+    def fit(column: str) -> tuple[bool, bool, bool]:
+        names = (record.get(column, "") for record in sheet.records)
+        name = next((name for name in names if is_picture(name)), "")
+        return bool(name), name.endswith(PICTURE_SUFFIXES), "/" in name.replace("\\", "/")
+
+    understood = [name for name in columns.PICTURE if name in sheet.titles]
+    if understood and any(fit(best := max(understood, key=fit))):
+        return best
+    # Under another heading, a bare number could be anything.
+    found = [
+        name
+        for name in sheet.titles
+        if not re.search("mask|segment|thumb", name)
+        and any(is_picture(text) and not text.isdigit() for text in _cells(sheet.records, name))
     ]
+    if len(found) == 1:
+        return found[0]
+    lesions = sheet.titles.keys() & columns.FIELDS["lesion"]
+    return next((name for name in understood if not (lesions and name in ("id", "name"))), None)
+
+
+class _Labelling:
+    """The columns of one table that hold classes."""
+
+    def __init__(self, records: _Records, key: str, headings: list[str], chosen: str | None) -> None:
+        headings = [name for name in headings if chosen in (None, name)]
+        self.coarse = [name for name in headings if name in columns.MALIGNANCY]
+        self.hierarchy = [name for name in columns.HIERARCHY if name in headings]
+        self.named = [name for name in headings if name.removesuffix(" again") in columns.LABEL]
+        self.one_hot = [] if chosen else _one_hot(records, headings, alone=not self.named)
+        self.coarse = [name for name in self.coarse if name not in self.one_hot]
+        for name in headings:
+            cells = _cells(records, name) if name in (*columns.VAGUE_LABEL, chosen) else set()
+            if not cells or name in self.used():
+                continue
+            if name == "target" and is_isic(picture_id(records[0][key])) and cells <= {"0", "1"}:
+                # It means melanoma in some challenges, so a diagnosis outranks it. All zeros are a blank form.
+                self.coarse += [name] * ("1" in cells and not self.used())
+            elif any(is_malignant(text) is not None for text in cells) or not self.used():
+                scores = name == "target" and any(re.fullmatch(r"0[.,]\d+", text) for text in cells)
+                self.named += [name] * (not scores)
+        self._codes = self._numbered(records)
+
+    def used(self) -> list[str]:
+        return [*self.named, *self.one_hot, *self.hierarchy, *self.coarse]
+
+    def _numbered(self, records: _Records) -> dict[str, dict[str, str]]:
+        """For a column of numbers beside one of names: each name's usual number."""
+        numeric = [name for name in self.named if _cells(records, name) <= YES | NO or _digits(records, name)]
+        self._spelled = [name for name in self.named if name not in numeric] + self.hierarchy
+        if not (self._spelled or self.one_hot):
+            return {}
+        codes = {}
+        for name in numeric:
+            counts: dict[str, Counter[str]] = defaultdict(Counter)
+            for record in records:
+                counts[self._spelling(record)][record.get(name, "")] += 1
+            codes[name] = {text: numbers.most_common(1)[0][0] for text, numbers in counts.items()}
+        return codes
+
+    def _spelling(self, record: dict[str, str]) -> str:
+        return _first(record, self._spelled) or " ".join(self._ticked(record))
+
+    def _ticked(self, record: dict[str, str]) -> list[str]:
+        return [name for name in self.one_hot if record.get(name) in YES and name not in BLANK]
+
+    def labels(self, record: dict[str, str]) -> tuple[str, ...]:
+        found = self._ticked(record)
+        for name in self.named:
+            text = record.get(name, "")
+            if name not in self._codes:
+                found.append(text)
+            elif (spelling := self._spelling(record)) and text != self._codes[name].get(spelling, text):
+                found.append(text)
+        levels = [record[name] for name in self.hierarchy if record.get(name, "") not in BLANK]
+        found += [level for level in levels if code_of(level) in KNOWN][:1] or levels[:1]
+        for name in self.coarse:
+            text = record.get(name, "")
+            if text and text in YES | NO:
+                text = COARSE[text in YES]
+            found.append(INDETERMINATE if INDETERMINATE in text else text.replace("non-neoplastic", "benign"))
+        labels = dict.fromkeys(code_of(text) for text in found if text not in BLANK)
+        if labels.keys() & KNOWN.keys() - set(COARSE):
+            labels.pop(INDETERMINATE, None)
+        return (INDETERMINATE,) if INDETERMINATE in labels else tuple(labels)
+
+
+def _digits(records: _Records, column: str) -> bool:
+    return all(text.isdigit() for text in _cells(records, column))
+
+
+def _one_hot(records: _Records, headings: list[str], alone: bool) -> list[str]:
+    """The columns of 0 and 1 that are classes. One that is ticked along with a class is a remark instead."""
+    headings = [name for name in headings if name == "malignant" or name not in columns.UNDERSTOOD]
+    allowed = YES | NO
+    ticks = {
+        name: {at for at, record in enumerate(records) if record.get(name) in YES}
+        for name in headings
+        if sum(record.get(name, "") in allowed for record in records) >= 0.9 * len(records)
+    }
+    known = [name for name in ticks if is_malignant(name) is not None]
+    if "malignant" in known and any(ticks["malignant"] & ticks[name] for name in known if name != "malignant"):
+        known.remove("malignant")
+        del ticks["malignant"]
+    if not alone or (not known and len(ticks) < len(headings) - 1):
+        return known if len(known) > 1 else []
+    counts = Counter(at for name in known or ticks for at in ticks[name])
+    own = [
+        name
+        for name, rows in ticks.items()
+        if name not in known and rows and sum(counts[at] <= (not known) for at in rows) >= 0.8 * len(rows)
+    ]
+    classes = known + own
+    covered = len(set().union(*(ticks[name] for name in classes)))
+    return classes if len(classes) > 1 and (len(known) > 1 or covered >= 0.8 * len(records)) else []
