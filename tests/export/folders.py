@@ -15,7 +15,7 @@ def noise(seed):
 
 
 def lay_out(folder, files):
-    """A picture is noise, drawn from its name or from the text that is given for it. A list is of pictures."""
+    """A picture is noise, drawn from its name or from the text that is given for it."""
     for name, content in (files if isinstance(files, dict) else dict.fromkeys(files, "")).items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -6,8 +6,8 @@ SPELLINGS = {
     "mel": "MEL; melanoma (less than 0.76 mm); superficial spreading melanoma ssm; Melanoma (see report); "
     "Lentigo Maligna; nodular-melanoma-(nm); Malignant melanocytic proliferations (Melanoma)",
     "bcc": "Basal Cell Cancer; basal cell carcinoma morpheiform; Basal cell carcinoma, Nodular",
-    "akiec": "AK; Bowen's disease; Squamous cell carcinoma in situ, Bowens disease; Solar or actinic keratosis; "
-    "Actinic keratoses and intraepithelial carcinoma",
+    "akiec": "AK; Bowen's disease; Squamous cell carcinoma in situ, Bowens disease; "
+    "Solar or actinic keratosis; Actinic keratoses and intraepithelial carcinoma",
     "scc": "SCCKA; Keratoacanthoma; Squamous cell carcinoma, Invasive; Squamous cell carcinoma, NOS",
     "nv": "Naevus; reed or spitz nevus; Nevus, NOS, Compound; melanocytic_nevi",
     "bkl": "SEK; benign keratosis-like lesions; pigmented benign keratosis; seborrheic-keratosis-irritated",

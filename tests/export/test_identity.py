@@ -38,8 +38,20 @@ def test_copies_are_known_by_the_name_within_their_name(tmp_path, copy):
 
 
 def test_a_name_that_holds_another_is_its_copy_but_a_series_is_not(tmp_path):
-    together = [["mel/IMG_0012.jpg", "mel/IMG_0012_0_4711.jpg"], ["nv/x_ISIC_0000001.jpg", "nv/y-isic_0000001.jpg"]]
-    apart = ["mel/IMG_00123", "mel/mole", "mel/mole (1)", "mel/mole (2)", "nv/aug_0_11", "nv/aug_0_12", "nv/1", "nv/a_1"]
+    together = [
+        ["mel/IMG_0012.jpg", "mel/IMG_0012_0_4711.jpg"],
+        ["nv/x_ISIC_0000001.jpg", "nv/y-isic_0000001.jpg"],
+    ]
+    apart = [
+        "mel/IMG_00123",
+        "mel/mole",
+        "mel/mole (1)",
+        "mel/mole (2)",
+        "nv/aug_0_11",
+        "nv/aug_0_12",
+        "nv/1",
+        "nv/a_1",
+    ]
     groups = together + [[f"{name}.jpg"] for name in apart]
     assert shown(tmp_path, [name for group in groups for name in group]).groups() == sorted(groups)
 
@@ -70,7 +82,9 @@ def test_the_search_finds_near_hashes_among_many_and_no_others():
 
 
 def test_copies_in_two_parts_never_stay_there(tmp_path):
-    files = {f"{part}/{label}/{part}{n}.jpg": "" for part in ("train", "test") for label in "AB" for n in "123"}
+    files = {
+        f"{part}/{label}/{part}{n}.jpg": "" for part in ("train", "test") for label in "AB" for n in "123"
+    }
     files = {name.replace("A", "mel").replace("B", "nv"): "" for name in files}
     copies = ["train/mel/x1_jpg.rf.01.jpg", "test/mel/x1_jpg.rf.02.jpg"]
     found = shown(tmp_path, files | dict.fromkeys(copies, ""))
@@ -124,7 +138,11 @@ def test_a_model_knows_its_pictures_and_its_own_patients_but_not_another_clinics
 def test_public_ids_hold_everywhere(tmp_path):
     seen = reread(Seen().plus(clinic(tmp_path / "a", {"ISIC_0000001": (1, "p")}, "IP_000000{}")))
     new = {"ISIC_0000001_jpg.rf.0a": (2, "bent"), "x": (1, "x"), "y": (3, "y")}
-    assert seen.find(clinic(tmp_path / "b", new, "IP_000000{}")) == ["the picture", "its lesion or patient", None]
+    assert seen.find(clinic(tmp_path / "b", new, "IP_000000{}")) == [
+        "the picture",
+        "its lesion or patient",
+        None,
+    ]
 
 
 def test_a_new_run_may_validate_on_what_was_only_validated_on(tmp_path):
@@ -152,7 +170,14 @@ def test_format_2_is_read_and_inherited(tmp_path):
 def test_the_record_of_21000_pictures_is_small():
     rng = random.Random(0)
     samples = [
-        Sample(f"isic_{n:07}", None, "nv", {"lesion": f"ham_{n:07}"}, str(n), hash=rng.randbytes(perceptual.BYTES))
+        Sample(
+            f"isic_{n:07}",
+            None,
+            "nv",
+            {"lesion": f"ham_{n:07}"},
+            str(n),
+            hash=rng.randbytes(perceptual.BYTES),
+        )
         for n in range(21_000)
     ]
     assert len(Seen().plus(samples).text()) < 1_300_000

@@ -85,7 +85,13 @@ def test_masks_go_with_their_pictures(tmp_path, mask):
 
 
 def test_masks_are_no_class_and_a_photo_with_a_masks_name_is_a_photo(tmp_path):
-    files = {"mel/a.jpg": "", "nv/b.jpg": "", "nv/b_lesion.jpg": "", "masks/x.png": MASK, "mel/a_gt.png": MASK}
+    files = {
+        "mel/a.jpg": "",
+        "nv/b.jpg": "",
+        "nv/b_lesion.jpg": "",
+        "masks/x.png": MASK,
+        "mel/a_gt.png": MASK,
+    }
     assert sorted(shown(tmp_path, files)) == ["mel/a.jpg", "nv/b.jpg", "nv/b_lesion.jpg"]
 
 

@@ -159,12 +159,19 @@ def test_image_type_gives_the_modality(tmp_path):
     assert [sample.modality for sample in samples] == ["dermoscopic", "clinical", "clinical", None, None]
 
 
-PH2 = "||   Name || Histological Diagnosis || Clinical Diagnosis || Asymmetry | Blue-Whitish Veil || Colors ||\n"
+PH2 = (
+    "||   Name || Histological Diagnosis || Clinical Diagnosis || Streaks | Blue-Whitish Veil || Colors ||\n"
+)
 ARCHIVE = "isic_id,diagnosis_1,diagnosis_2,diagnosis_3,image_type\n"
 PUBLISHED = {
     "2016 train": (f"{ONE},benign\n{TWO},malignant", "benign", "malignant", "dermoscopic"),
     "2016 test": (f"{ONE},0.0\n{TWO},1.0", "benign", "malignant", "dermoscopic"),
-    "2017": (f"image_id,melanoma,seborrheic_keratosis\n{ONE},0.0,0.0\n{TWO},1.0,0.0", "nv", "mel", "dermoscopic"),
+    "2017": (
+        f"image_id,melanoma,seborrheic_keratosis\n{ONE},0.0,0.0\n{TWO},1.0,0.0",
+        "nv",
+        "mel",
+        "dermoscopic",
+    ),
     "2019": (
         f"image,MEL,NV,BCC,AK,BKL,DF,VASC,SCC,UNK\n{ONE}_downsampled,0,1,0,0,0,0,0,0,0\n{TWO},0,0,0,0,0,0,0,1,0",
         *("nv", "scc", "dermoscopic"),
@@ -179,7 +186,12 @@ PUBLISHED = {
         f"{TWO},Malignant,Merkel cell proliferation,Merkel cell carcinoma,",
         *("vasc", "merkel cell carcinoma", None),
     ),
-    "pad-ufes": (f"patient_id,diagnostic,img_id\nP1,SEK,{ONE}.png\nP2,ACK,{TWO}.png", "bkl", "akiec", "clinical"),
+    "pad-ufes": (
+        f"patient_id,diagnostic,img_id\nP1,SEK,{ONE}.png\nP2,ACK,{TWO}.png",
+        "bkl",
+        "akiec",
+        "clinical",
+    ),
     "ddi": (
         f",DDI_ID,DDI_file,skin_tone,malignant,disease\n0,1,{ONE}.png,56,False,lipoma\n"
         f"1,2,{TWO}.png,12,True,squamous-cell-carcinoma-in-situ",
@@ -330,13 +342,19 @@ EXPORTS = {
         "</annotation>"
         for n, c in MEL_NV.items()
     },
-    "yolo": {"data.yaml": "names: [nv, mel]", "labels/a.txt": "1 .5 .5 .2 .2", "labels/b.txt": "0 .5 .5 .2 .2"},
+    "yolo": {
+        "data.yaml": "names: [nv, mel]",
+        "labels/a.txt": "1 .5 .5 .2 .2",
+        "labels/b.txt": "0 .5 .5 .2 .2",
+    },
 }
 
 
 @pytest.mark.parametrize("tool", EXPORTS)
 def test_labelling_tools(tmp_path, tool):
-    files = {name: text if isinstance(text, str) else json.dumps(text) for name, text in EXPORTS[tool].items()}
+    files = {
+        name: text if isinstance(text, str) else json.dumps(text) for name, text in EXPORTS[tool].items()
+    }
     assert shown(tmp_path, AB | files | {"settings.json": "{not json"}).column("label") == MEL_NV
 
 

@@ -1,4 +1,4 @@
-"""What labelling tools export, as records like a table's: Edge Impulse, Label Studio, CVAT, COCO and others."""
+"""What labelling tools export, as records like a table's: Edge Impulse, Label Studio, COCO and others."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -111,7 +111,9 @@ def _json(document: Any) -> Iterator[_Record]:
         case {"image": name, "annotations": list(notes)}:  # Create ML
             yield {"image": name, "label": notes}
         case {"classes": list(classes), "labels": dict(labels)}:  # FiftyOne
-            yield from ({"image": k, "label": classes[v] if isinstance(v, int) else v} for k, v in labels.items())
+            yield from (
+                {"image": k, "label": classes[v] if isinstance(v, int) else v} for k, v in labels.items()
+            )
         case dict():
             yield document
 

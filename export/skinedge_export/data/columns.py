@@ -9,7 +9,7 @@ from .text import words
 PICTURE = (
     "image id", "isic id", "img id", "image name", "image", "file name", "file", "picture", "photo",
     "image path", "image file", "image file name", "file path", "path", "img", "img name", "img path",
-    "ddi file", "md5hash", "url alphanum", "image url", "image a", "image name 1", "external id", "id", "name",
+    "ddi file", "md5hash", "url alphanum", "image url", "image a", "image name 1", "id", "name",
 )  # fmt: skip
 # Every one that a table has counts, and they must agree.
 LABEL = (
@@ -18,7 +18,14 @@ LABEL = (
 )  # fmt: skip
 VAGUE_LABEL = ("category", "target")  # These often hold something else.
 HIERARCHY = ("diagnosis 3", "iddx 3", "diagnosis 2", "iddx 2")  # The ISIC Archive's, finest first.
-MALIGNANCY = ("benign malignant", "diagnosis 1", "iddx 1", "malignant", "is malignant", "three partition label")
+MALIGNANCY = (
+    "benign malignant",
+    "diagnosis 1",
+    "iddx 1",
+    "malignant",
+    "is malignant",
+    "three partition label",
+)
 VAGUE_SPLIT = ("set", "part", "category", "dataset", "phase", "usage")  # If they hold nothing but parts.
 FIELDS = {
     "lesion": ("lesion id", "lesion", "lesion number", "lesion no", "case num"),

@@ -116,7 +116,9 @@ def for_evaluation(
     return _dataset({"test": samples}, findings)
 
 
-def read_datasets(folders: Sequence[Path], options: DataOptions, findings: Findings, classes: Collection[str] = ()) -> list[Sample]:
+def read_datasets(
+    folders: Sequence[Path], options: DataOptions, findings: Findings, classes: Collection[str] = ()
+) -> list[Sample]:
     """Each labelled picture that can be read, once, in the order of its id. `classes` are a model's."""
     samples = labelled_samples(folders, options, [*classes, *(options.malignant or ())], findings)
     _merge_spellings(samples, findings)
@@ -210,7 +212,10 @@ def _mark_malignant(
     if named is not None:
         # By their words, since a name in a list cannot hold a comma.
         spelled = {words(code): code for code in (*map(code_of, verdicts), *model)}
-        codes = {code if code in spelled.values() else spelled.get(words(code), code) for code in map(code_of, named)}
+        codes = {
+            code if code in spelled.values() else spelled.get(words(code), code)
+            for code in map(code_of, named)
+        }
         if unknown := codes - set(map(code_of, verdicts)) - model.keys():
             raise SkinedgeError(
                 f"--malignant names {', '.join(sorted(unknown))}: "

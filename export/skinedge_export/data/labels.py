@@ -31,7 +31,9 @@ class _Said:
     ambiguous: bool = False
 
 
-def read_table(paths: Sequence[Path], lookup: Lookup, named: Collection[str], yolo: Path | None = None) -> list[Sheet]:
+def read_table(
+    paths: Sequence[Path], lookup: Lookup, named: Collection[str], yolo: Path | None = None
+) -> list[Sheet]:
     """The sheets of a table in any format."""
     if paths[0].suffix.lower() in annotations.SUFFIXES or (yolo and lookup(paths[0].stem)):
         return [annotations.read_annotations(paths, yolo)]
@@ -51,7 +53,12 @@ def labelled_samples(
         by_folder = classes_of({said.folders[1:] for said in own}, classes)
         names = {label for said in own for label in said.labels}
         chosen = options.labels or listing.root in reader.chosen
-        if len(names) == 1 and is_malignant(*names) is None and len(set(by_folder.values())) > 1 and not chosen:
+        if (
+            len(names) == 1
+            and is_malignant(*names) is None
+            and len(set(by_folder.values())) > 1
+            and not chosen
+        ):
             for said in own:  # Outlines that are all called "lesion" say nothing of the class.
                 said.labels.clear()
         tabled = any(said.labels for said in own)
@@ -81,7 +88,9 @@ def _decided(said: _Said, folders: tuple[str, ...], tabled: bool, findings: Find
         folders = ()
     everything = labels | set(folders)
     if said.ambiguous and not labels:
-        findings.add("Left out, as a table's name fits several pictures: give it with the folder", sample.path)
+        findings.add(
+            "Left out, as a table's name fits several pictures: give it with the folder", sample.path
+        )
     elif not everything:
         findings.add("Left out, with no label", sample.path)
     elif INDETERMINATE in labels:
@@ -140,8 +149,8 @@ class _Reader:
             self._check_columns()
             if not any(row.labels for table in tables for row in table.rows):
                 raise SkinedgeError(
-                    f"{labels} has no labels: expected a column of picture names such as image_id, and one of "
-                    "classes such as label or dx. Name others with --id-column and --label-column"
+                    f"{labels} has no labels: expected a column of picture names such as image_id, and one "
+                    "of classes such as label or dx. Name others with --id-column and --label-column"
                 )
             for table in sorted(tables, key=lambda table: table.by_lesion):
                 self._apply(table, everything, lookup, self._beside(labels), str(labels.resolve()))

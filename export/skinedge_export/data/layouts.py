@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,9 +53,9 @@ def list_folder(root: Path, findings: Findings) -> Listing:
     others = []
     for file in walk(str(root)):
         path, name = Path(file), picture_id(os.path.basename(file))
-        if name.endswith((*sheets.SUFFIXES, *sheets.OTHER_WORKBOOKS, *annotations.SUFFIXES, ".txt")):
-            others.append(path)
-        elif not is_picture(file):
+        if name.endswith(
+            (*sheets.SUFFIXES, *sheets.OTHER_WORKBOOKS, *annotations.SUFFIXES, ".txt")
+        ) or not is_picture(file):
             others.append(path)
         elif path.parent != root and path.parent.name.casefold() in _THUMBNAILS:
             findings.add("Left out, as thumbnails", path)
@@ -106,7 +106,7 @@ def part_of(names: Iterable[str]) -> str | None:
 def classes_of(folders: Collection[_Names], named: Collection[str]) -> dict[_Names, _Names]:
     """For each folder with pictures: its class, and then any well-known classes within that. May be empty.
 
-    A class is a folder with a well-known name or one of `named`, or a folder beside such a one. Where there is
+    A class is a folder with a well-known name or one of `named`, or one beside it. Where there is
     none, it is the first level of folders that does more than wrap or divide the data.
     """
     codes = set(map(code_of, named))
@@ -115,7 +115,9 @@ def classes_of(folders: Collection[_Names], named: Collection[str]) -> dict[_Nam
         return code_of(name) in codes or is_malignant(name) is not None
 
     paths = {
-        folder: tuple(filter(None, (name if code_of(name) in codes else _meaning(name)[1] for name in folder)))
+        folder: tuple(
+            filter(None, (name if code_of(name) in codes else _meaning(name)[1] for name in folder))
+        )
         for folder in folders
     }
     inside: dict[_Names, set[str]] = defaultdict(set)
@@ -123,7 +125,8 @@ def classes_of(folders: Collection[_Names], named: Collection[str]) -> dict[_Nam
         for depth in range(len(path)):
             inside[path[: depth + 1]].update(name for name in path[depth + 1 :] if known(name))
 
-    common = tuple(os.path.commonprefix([path for path in paths.values() if path]))  # type: ignore[type-var]
+    held = Counter(path[: depth + 1] for path in paths.values() for depth in range(len(path)))
+    total = sum(map(bool, paths.values()))
 
     def is_class(path: _Names) -> bool:
         """A folder named melanoma that holds melanoma and nevus only wraps them."""
@@ -132,7 +135,7 @@ def classes_of(folders: Collection[_Names], named: Collection[str]) -> dict[_Nam
         verdicts = {is_malignant(name) for name in inside[path]} - {None}
         if len(verdicts) > 1:
             return False
-        if path != common[: len(path)]:
+        if held[path] < total:
             return True
         # It holds everything, so it is a class only if its folders may be patients or cases.
         below = {other[len(path)] for other in paths.values() if len(other) > len(path)}

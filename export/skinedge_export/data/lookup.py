@@ -50,7 +50,7 @@ class Lookup:
         return folders, self._copies.get(name, [])
 
     def find(self, text: str, near: tuple[str, ...] = (), part: str | None = None) -> list[Path]:
-        """The pictures that `text` may mean, within the folders `near`. `part` is the table's or the row's."""
+        """What `text` may mean, within the folders `near`. `part` is the table's or the row's."""
         folders, names = self._ids(text)
         part, near = part_of(folders) or part, tuple(map(folded, near))
         wanted = self._known_folders.intersection(folders)

@@ -33,7 +33,9 @@ def separate(files: Mapping[Path, str], root: Path) -> tuple[dict[Path, str], di
     for (folder, _, affix), members in kinds.items():
         place = words(str(folder.relative_to(root)))
         shared = any(len(named[files[path]]) > 1 for path, _ in members)
-        sure = affix == "segmentation" or (shared and re.fullmatch(_MASK, words(folder.name)) and folder != root)
+        sure = affix == "segmentation" or (
+            shared and re.fullmatch(_MASK, words(folder.name)) and folder != root
+        )
         tried = [path for path, _ in members[:: len(members) // 5 + 1]]
         asked = affix or shared or re.search(rf"\b{_HINT}\b", place)
         if sure or (asked and sum(map(_looks_like_mask, tried)) > len(tried) / 2):

@@ -58,7 +58,9 @@ def spell_out(sheet: Sheet, path: Path, id_column: str | None) -> None:
     elif {"name", "histological diagnosis", "clinical diagnosis"} <= titles.keys():  # PH2
         codes = {"0": "nv", "1": "nv", "2": "mel"}
         if all(name.startswith("imd") for name in cells("name") if name[-1:].isdigit()):
-            add("label", titles["clinical diagnosis"], [codes.get(c, "") for c in cells("clinical diagnosis")])
+            add(
+                "label", titles["clinical diagnosis"], [codes.get(c, "") for c in cells("clinical diagnosis")]
+            )
     elif {"md5hash", "three partition label"} <= titles.keys():  # Fitzpatrick17k
         for record in sheet.records:
             if record.get("fitzpatrick scale") == "-1":

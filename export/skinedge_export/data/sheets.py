@@ -161,7 +161,9 @@ def _without_headings(rows: list[list[str]], is_picture: IsPicture, headed: bool
         if headed and sum(is_malignant(c) is not None for c in columns[at]) < len(columns[at]) / 2:
             return []
         isic = all(is_isic(picture_id(c)) for c in columns[titles.index("image")])
-        titles[at] = "isic_2016" if isic and set(columns[at]) <= {"0", "1", "benign", "malignant"} else "label"
+        titles[at] = (
+            "isic_2016" if isic and set(columns[at]) <= {"0", "1", "benign", "malignant"} else "label"
+        )
     return titles
 
 

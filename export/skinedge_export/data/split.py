@@ -97,15 +97,19 @@ def given_parts(
             if part == "unassigned":
                 continue
             if part not in PARTS:
-                raise SkinedgeError(f"the split puts {file.id} in {part!r}: expected train, validation or test")
+                raise SkinedgeError(
+                    f"the split puts {file.id} in {part!r}: expected train, validation or test"
+                )
             groups[group][PARTS[part]] = file.path.name
             for key in [group] if table else stated_keys(file):
                 stated[group, key][PARTS[part]] = file.path.name
     leaks = {key[0]: parts for key, parts in stated.items() if len(parts) > 1}
     if leaks:
-        examples = (", ".join(f"{name} in {part}" for part, name in parts.items()) for parts in leaks.values())
+        examples = (
+            ", ".join(f"{name} in {part}" for part, name in parts.items()) for parts in leaks.values()
+        )
         raise SkinedgeError(
-            f"the split leaks: {len(leaks):,} lesions, patients or copies of one picture are in more than one "
+            f"the split leaks: {len(leaks):,} lesions, patients or copies are in more than one "
             f"part ({'; '.join(list(examples)[:5])}). Give a split that keeps them together, with --split"
         )
     for parts in groups.values():

@@ -52,7 +52,7 @@ def is_prediction(sheet: Sheet, path: Path) -> bool:
 def interpret(
     sheet: Sheet, path: Path, is_picture: IsPicture, id_column: str | None, label_column: str | None
 ) -> Table:
-    """`label_column` None takes the labels from wherever they are, and one that the sheet lacks takes none."""
+    """With no `label_column` the headings tell. One that the sheet lacks gives no labels."""
     published.spell_out(sheet, path, id_column)
     titles, table = sheet.titles, Table(path, overrides=published.is_milk10k(sheet))
     if not (key := id_column if id_column in titles else _picture_column(sheet, is_picture)):
@@ -141,7 +141,7 @@ class _Labelling:
             if not cells or name in self.used():
                 continue
             if name == "target" and is_isic(picture_id(records[0][key])) and cells <= {"0", "1"}:
-                # It means melanoma in some challenges, so a diagnosis outranks it. All zeros are a blank form.
+                # It means melanoma in some challenges, so a diagnosis outranks it. Only zeros are a form.
                 self.coarse += [name] * ("1" in cells and not self.used())
             elif any(is_malignant(text) is not None for text in cells) or not self.used():
                 scores = name == "target" and any(re.fullmatch(r"0[.,]\d+", text) for text in cells)
@@ -175,9 +175,9 @@ class _Labelling:
         found = self._ticked(record)
         for name in self.named:
             text = record.get(name, "")
-            if name not in self._codes:
-                found.append(text)
-            elif (spelling := self._spelling(record)) and text != self._codes[name].get(spelling, text):
+            if name not in self._codes or (
+                (spelling := self._spelling(record)) and text != self._codes[name].get(spelling, text)
+            ):
                 found.append(text)
         levels = [record[name] for name in self.hierarchy if record.get(name, "") not in BLANK]
         found += [level for level in levels if code_of(level) in KNOWN][:1] or levels[:1]
@@ -206,7 +206,9 @@ def _one_hot(records: _Records, headings: list[str], alone: bool) -> list[str]:
         if sum(record.get(name, "") in allowed for record in records) >= 0.9 * len(records)
     }
     known = [name for name in ticks if is_malignant(name) is not None]
-    if "malignant" in known and any(ticks["malignant"] & ticks[name] for name in known if name != "malignant"):
+    if "malignant" in known and any(
+        ticks["malignant"] & ticks[name] for name in known if name != "malignant"
+    ):
         known.remove("malignant")
         del ticks["malignant"]
     if not alone or (not known and len(ticks) < len(headings) - 1):
