@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from skinedge.errors import SkinedgeError
 
-from ..data.samples import Sample, folded, words
+from ..data.samples import Sample
+from ..data.text import folded, words
 from .cases import Case
 
 DEFAULT = ("sex", "age", "site", "skin_type", "skin_tone", "confirmed_by")
