@@ -1,12 +1,25 @@
 """The process around the command line. It imports little, so that it is there in time for any Ctrl-C."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 
 
 def main() -> None:
-    interrupted = False
+    gc.disable()  # Until the command is loaded: imports make many objects and no garbage.
+    interrupted, status = False, None
+
+    @atexit.register  # The first to be registered runs last.
+    def skip_teardown() -> None:
+        """Freeing every module is a noticeable part of a one-picture run. `classify` leaves no file open."""
+        if isinstance(status, int) and sys.argv[1:2] == ["classify"]:
+            with suppress(OSError, ValueError, AttributeError):
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
 
     def interrupt(*frame: object) -> None:
         nonlocal interrupted
@@ -25,9 +38,12 @@ def main() -> None:
         from . import cli
 
         cli.main()
-    except BaseException as error:
+    except SystemExit as end:
+        status = end.code
+        raise
+    except BaseException:
         # An extension module that is interrupted while it loads raises an ImportError instead.
-        if not interrupted or isinstance(error, SystemExit):
+        if not interrupted:
             raise
         sys.stderr.write("\nInterrupted.\n")
         sys.exit(130)

@@ -8,10 +8,11 @@ Three kinds of border are trimmed:
   skin is never taken for a border.
 """
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
-Pixels = NDArray[np.uint8]
+import numpy as np
+
+Pixels = np.ndarray[Any, np.dtype[np.uint8]]
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the frame."""
 _Lines = tuple[int, int, int, int]
@@ -63,13 +64,13 @@ def _inside_plain(pixels: Pixels) -> _Lines | None:
     return None
 
 
-def _distance(pixels: Pixels, colour: list[int]) -> NDArray[np.int16]:
+def _distance(pixels: Pixels, colour: list[int]) -> np.ndarray:
     """Each pixel's largest difference from `colour` in any channel."""
     red, green, blue = (np.abs(pixels[..., i] - np.int16(colour[i]), dtype=np.int16) for i in range(3))
     return np.maximum(np.maximum(red, green), blue)
 
 
-def _around(content: NDArray[np.bool_]) -> _Lines | None:
+def _around(content: np.ndarray) -> _Lines | None:
     """The box around content of any shape."""
     columns, rows = (content.mean(axis=axis) > 0.02 for axis in (0, 1))
     if min(columns.mean(), rows.mean()) < 1 / 8:  # A dark picture, not a framed one.
@@ -77,7 +78,7 @@ def _around(content: NDArray[np.bool_]) -> _Lines | None:
     return _spanned(columns, rows)
 
 
-def _rectangle(distance: NDArray[np.int16]) -> _Lines | None:
+def _rectangle(distance: np.ndarray) -> _Lines | None:
     """The box of a photo with straight, sharp edges. Sparse lines, such as a caption's, stay outside it."""
     content = distance > NOISE
     columns, rows = (content.mean(axis=axis) for axis in (0, 1))
@@ -95,7 +96,7 @@ def _rectangle(distance: NDArray[np.int16]) -> _Lines | None:
     return lines
 
 
-def _spanned(columns: NDArray[np.bool_], rows: NDArray[np.bool_]) -> _Lines | None:
+def _spanned(columns: np.ndarray, rows: np.ndarray) -> _Lines | None:
     """From the first marked column and row to the last. None if that is nothing, or everything."""
     spans = []
     for marked in (columns, rows):

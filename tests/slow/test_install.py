@@ -5,10 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 from conftest import ROOT, SAMPLE
+
+WITHOUT_HEIC = ROOT / "firmware-notes" / "requirements-no-heic.txt"
+FOR_32_BIT = ROOT / "firmware-notes" / "requirements-32bit.txt"
 
 
 def pip(*arguments):
@@ -48,9 +52,28 @@ def test_the_wheel_classifies_and_names_the_extras_it_lacks(wheel, tmp_path, cla
         (["train", ".", "--out", "new"], "export"),
         (["evaluate", "."], "export"),
         (["watch"], "camera"),
+        (["serve"], "serve"),
     ]:
         done = skinedge(*arguments)
         assert done.returncode == 2 and f'pip install ".[{extra}]"' in done.stderr
+
+
+def test_the_install_without_pillow_heif_classifies_and_names_it_for_a_heic(wheel, tmp_path, classifier):
+    skinedge = installed(tmp_path, ["-r", WITHOUT_HEIC], ["--no-deps", wheel])
+    assert not list(tmp_path.rglob("*heif*"))
+    assert_classifies(skinedge, classifier)
+    (tmp_path / "photo.heic").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    done = skinedge("classify", "photo.heic")
+    assert done.returncode == 1 and "needs pillow-heif" in done.stdout
+
+
+def test_the_requirements_files_keep_up_with_the_runners_dependencies():
+    needed = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    for file, others in [
+        (WITHOUT_HEIC, {"pillow-heif"}),
+        (FOR_32_BIT, {"pillow-heif", "ai-edge-litert", "numpy"}),
+    ]:
+        assert {line.split(">")[0] for line in needed - set(file.read_text().splitlines())} == others
 
 
 def test_a_git_url_installs(tmp_path, classifier):
@@ -61,8 +84,6 @@ def test_a_git_url_installs(tmp_path, classifier):
 
 @pytest.mark.skipif(sys.platform != "linux" or sys.version_info >= (3, 12), reason="no tflite-runtime wheel")
 def test_the_install_for_32_bit_pi_os_runs_on_tflite_runtime(wheel, tmp_path, classifier):
-    skinedge = installed(
-        tmp_path, ["-r", ROOT / "firmware-notes" / "requirements-32bit.txt"], ["--no-deps", wheel]
-    )
+    skinedge = installed(tmp_path, ["-r", FOR_32_BIT], ["--no-deps", wheel])
     assert_classifies(skinedge, classifier)
     assert "ai-edge-litert is not installed" in skinedge("info").stdout

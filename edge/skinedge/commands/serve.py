@@ -5,7 +5,7 @@ import click
 
 from ..classifier import Classifier
 from ..limits import MAX_BYTES
-from .options import extra, model_options, say
+from .options import extra, model_options, note_early_exit, say
 
 
 @click.command()
@@ -37,6 +37,7 @@ def serve(
         from .. import server
 
     with Classifier(**model) as classifier, server.listen(host, port) as listener:
+        note_early_exit(classifier, model["early_exit"])
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             say("Anyone who can reach this address can use it, and pictures travel unencrypted.")

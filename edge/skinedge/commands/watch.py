@@ -12,7 +12,7 @@ import click
 from ..classifier import Classifier
 from ..stream import Update, classify_frames
 from ..text import NOT_A_DIAGNOSIS, counted, headline
-from .options import extra, format_option, model_options, say
+from .options import extra, format_option, model_options, note_early_exit, say
 
 
 @click.command()
@@ -35,6 +35,7 @@ def watch(source: str, form: str, capture: Path | None, **model: Any) -> None:
 
     in_place, count, saved = form == "text" and sys.stdout.isatty(), 0, set[Path]()
     with Classifier(**model) as classifier, ExitStack() as at_end:
+        note_early_exit(classifier, model["early_exit"])
         say(NOT_A_DIAGNOSIS)
         if in_place:
             at_end.callback(click.echo)

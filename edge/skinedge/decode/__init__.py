@@ -8,7 +8,7 @@ import os
 import stat
 
 import numpy as np
-from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from ..errors import PictureError
 from ..limits import MAX_BYTES, check_size
@@ -57,9 +57,11 @@ def _opened(data: bytes) -> Image.Image:
     file = io.BytesIO(data)
     image: Image.Image
     if data.startswith(b"\x89PNG"):
+        from PIL.PngImagePlugin import PngImageFile
+
         if ImageFile.LOAD_TRUNCATED_IMAGES:  # The host program asked Pillow not to notice.
-            PngImagePlugin.PngImageFile(io.BytesIO(data)).verify()
-        image = PngImagePlugin.PngImageFile(file)  # `Image.open` would apply Pillow's own, lower size limit.
+            PngImageFile(io.BytesIO(data)).verify()
+        image = PngImageFile(file)  # `Image.open` would apply Pillow's own, lower size limit.
         return _with_nclx(image, data[: data.find(b"IDAT")], b"\0\0\0\4cICP", 1)
     if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS and b"avif" not in data[:40]:
         try:
