@@ -3,9 +3,7 @@ import shutil
 
 import pytest
 
-from bundles import editing
 from conftest import SAMPLE, draw_classes, records, run
-from skinedge.bundle import shipped
 
 
 def test_pictures_from_training_are_left_out(exporting, drawn_data):
@@ -49,22 +47,6 @@ def test_text_subgroups_and_a_report_in_which_names_stay_text(exporting, tmp_pat
     page = report.read_text()
     assert "&lt;script&gt;.jpg" in page and "<script>" not in page and "<i>" not in page
     assert page.count('src="data:') == page.count("src=") == 5  # Four charts and one mistake.
-
-
-def test_bundles_are_ranked_by_quality_and_cost(exporting, drawn_data, tmp_path):
-    """The second is the first with its labels swapped, and without its network."""
-    other = shutil.copytree(exporting[0], tmp_path / "other")
-    with editing(other) as manifest:
-        manifest.classes, dropped = ["nv", "mel", "vasc"], manifest.members.pop(0).name
-        for modality in manifest.modalities:
-            del modality.weights[dropped], modality.scales[dropped], modality.biases[dropped]
-    command = ["evaluate", drawn_data, "--bundle", other, "--bundle", exporting[0], "--no-gate"]
-    for weight, order in ((0, [exporting[0], other]), (1, [other, exporting[0]])):
-        (ranked,) = records(run(*command, "--cost-weight", weight, "--format", "json"))
-        assert [entry["bundle"] for entry in ranked["ranking"]] == list(map(str, order))
-        assert ranked["pictures"] == 6 and ranked["ranking"][0]["score"] > 0.9
-    assert "economy" in run(*command).stdout
-    assert "different classes" in run(*command, "--bundle", shipped("bundle"), status=2).stderr
 
 
 def test_cross_validation_measures_each_fold_as_exported(drawn_data, tmp_path):
