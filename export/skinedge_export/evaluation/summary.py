@@ -112,7 +112,7 @@ def _model(classifier: Classifier, answers: Answers) -> dict[str, Any]:
     """The id does not tell how the bundle was run, so `changes` does."""
     bundle, members = classifier.bundle, classifier.members
     changes = {
-        "gate switched off": not classifier._gated,
+        "gate switched off": not classifier.gate,
         f"{classifier.vote} vote": classifier.vote != bundle.vote,
         f"only {', '.join(member.name for member in members)}": len(members) < len(bundle.members),
         "early exit": any(len(result.members) < len(members) for result in answers.results),
