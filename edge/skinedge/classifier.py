@@ -19,7 +19,7 @@ from .files import walked
 from .lesion import combine
 from .manifest import EarlyExit
 from .picture import MIN_SIDE, Picture, Source, load
-from .result import MemberResult, Result
+from .result import MemberResult, Result, failure
 from .vote import RULES, Voters, calibrated, narrowed, settles
 from .workers import Workers, cores
 
@@ -87,9 +87,9 @@ class Classifier:
         graphs = self.members + [self.bundle.gate] * (gate or len(self.bundle.modalities) > 1)
         self.threads_per_graph = max(1, self.threads // len(graphs))
         self._workers = Workers(self.threads // self.threads_per_graph)
-        contents = self._workers.share(
-            partial(read_graph, self.bundle, backend=backend, delegate=delegate), graphs
-        )
+        # Files are read and checked while those before them load.
+        read = partial(read_graph, self.bundle, backend=backend, delegate=delegate)
+        contents = self._workers.stream(read, graphs)
         self._side_by_side = [
             open_graph(self.bundle, graph, backend, self.threads_per_graph, delegate, delegate_options, file)
             for graph, file in zip(graphs, contents, strict=True)
@@ -167,9 +167,7 @@ class Classifier:
                     outline = self.segmenter.run(loaded.pixels)
                 return explained(self.bundle, picture, result, loaded, outputs, outline)
             except _FAULTS as error:
-                return Explanation(
-                    replace(self._failure(error), path=result.path, timing_ms=result.timing_ms)
-                )
+                return Explanation(failure(error, result.model, result.path, result.timing_ms))
 
     def explain_many(self, pictures: Iterable[Source]) -> Iterator["Explanation"]:
         """As `classify_many`."""
@@ -224,7 +222,7 @@ class Classifier:
             timing["decode"] = round((time.perf_counter() - start) * 1000, 3)
             judged = self._judge(picture, timing)
         except _FAULTS as error:
-            judged = _Judged(self._failure(error))
+            judged = _Judged(failure(error, self.bundle.model, None, timing))
         timing["total"] = round((time.perf_counter() - start) * 1000, 3)
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         return judged._replace(result=replace(judged.result, path=path, timing_ms=timing))
@@ -273,13 +271,6 @@ class Classifier:
 
     def _refusal(self, code: str, reason: str, modality: str | None = None) -> Result:
         return Result(None, "unusable", reason, modality=modality, reason_code=code, model=self.bundle.model)
-
-    def _failure(self, error: Exception) -> Result:
-        if isinstance(error, MemoryError):
-            code, reason = "too_large", "there is not enough memory for this picture"
-        else:
-            code, reason = error.code if isinstance(error, PictureError) else "model_failed", str(error)
-        return Result(None, "error", reason, reason_code=code, model=self.bundle.model)
 
 
 def _own(source: Source) -> Source | None:

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from .errors import PictureError
+
 
 @dataclass(frozen=True)
 class MemberResult:
@@ -44,3 +46,12 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def failure(error: Exception, model: str | None, path: str | None, timing: dict[str, float]) -> Result:
+    """The result of a picture that cannot be read, that does not fit in memory, or on which a model fails."""
+    if isinstance(error, MemoryError):
+        code, reason = "too_large", "too large for this device's memory"
+    else:
+        code, reason = error.code if isinstance(error, PictureError) else "model_failed", str(error)
+    return Result(path, "error", reason, timing_ms=timing, reason_code=code, model=model)

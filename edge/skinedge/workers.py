@@ -72,7 +72,7 @@ class Workers:
         return [results[index] for index in range(len(items))]
 
     def stream(
-        self, function: Callable[[S], T], items: Iterable[S], own: Callable[[S], S | None]
+        self, function: Callable[[S], T], items: Iterable[S], own: Callable[[S], S | None] = lambda item: item
     ) -> Iterator[T]:
         """Map over any number of items, in order, with a few under way.
 

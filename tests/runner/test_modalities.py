@@ -245,4 +245,4 @@ def test_the_map_of_a_member_that_sees_a_crop_covers_that_crop_only(folder):
     figure = Classifier(folder, "cpu", members=["centre"]).explain(swatch(4)).figure
     row = np.asarray(figure).astype(int)[316, 624:1200]
     bright = np.flatnonzero(row[:, 0] - row[:, 2] > 50)
-    assert (bright[0], bright[-1], len(bright)) == (144, 431, 288)
+    assert (bright[0], bright[-1], len(bright)) == pytest.approx((144, 431, 288), abs=4)

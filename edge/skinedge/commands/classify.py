@@ -46,7 +46,7 @@ def classify(paths: tuple[str, ...], form: str, lesion: bool, explain: Path | No
 
         if not classifier.bundle.segmenter:
             say("This bundle has no segmenter, so there are no outlines. Training on masks gives it one.")
-        results = save_into(explain, classifier.explain_many(sources))
+        results = save_into(explain, classifier.explain_many(sources), classifier.threads)
     else:
         results = classifier.classify_many(sources)
 

@@ -14,6 +14,8 @@ from ..picture import Picture, Source, load
 from ..result import Result
 from . import figure
 
+_MAP_SIDE = 128  # Far finer than an activation map. The figure stretches it over the photo.
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -59,20 +61,20 @@ def explained(
     label = bundle.classes.index(result.label or "")
     seen = {member.name: member.crop / bundle.input_size or 1 for member in bundle.members}
     maps = {
-        member.name: _evidence(output.extra, label, photo.size, seen[member.name])
+        member.name: _evidence(output.extra, label, seen[member.name])
         for member, output in zip(result.members, outputs, strict=True)
         if output.extra is not None
     }
     return Explanation(result, figure.draw(bundle, result, photo, lesion, maps), picture, lesion)
 
 
-def _evidence(activation: np.ndarray, label: int, size: tuple[int, int], seen: float) -> np.ndarray:
+def _evidence(activation: np.ndarray, label: int, seen: float) -> np.ndarray:
     """From (rows, columns, classes) logits: how far `label` stands above the classes' mean, from 0 to 1.
 
     The member has `seen` this share of the width and height, around the centre. The rest is 0.
     """
     lead = activation[..., label] - activation.mean(axis=-1)
-    left, top = (int(side * (1 - seen) / 2) for side in size)
-    inner = (size[0] - 2 * left, size[1] - 2 * top)
-    smooth = np.asarray(Image.fromarray(lead).resize(inner, Image.Resampling.BICUBIC))
-    return np.pad(np.maximum(smooth, 0) / max(float(smooth.max()), 1e-6), ((top, top), (left, left)))
+    margin = int(_MAP_SIDE * (1 - seen) / 2)
+    inner = _MAP_SIDE - 2 * margin
+    smooth = np.asarray(Image.fromarray(lead).resize((inner, inner), Image.Resampling.BICUBIC))
+    return np.pad(np.maximum(smooth, 0) / max(float(smooth.max()), 1e-6), margin)

@@ -32,7 +32,7 @@ def draw(
     lesion: Image.Image | None,
     maps: dict[str, np.ndarray],
 ) -> Image.Image:
-    """`maps` are by member, from 0 to 1, and of the photo's size."""
+    """`maps` are by member, from 0 to 1, and cover the whole photo."""
     label, referral, *doubt = verdict(result, bundle)
     rows = max(len(result.probabilities), len(result.members))
     top = 100 + ROW * len(doubt)
@@ -43,10 +43,8 @@ def draw(
     def write(
         x: int, y: int, text: str, width: int, size: int = 17, ink: str = INK, anchor: str = "la"
     ) -> None:
-        text, font = printable(text), _font(size)
-        while font.getlength(text) > width:
-            text = f"{text[:-4]}..."
-        pen.text((x, y), text, ink, font, anchor)
+        lettering, (left, top) = _lettering(text, width, size, anchor)
+        page.paste(ink, (x + left, y + top), lettering)
 
     left, right, across = MARGIN, PANEL[0] + 2 * MARGIN, WIDTH - 2 * MARGIN
     write(left, 18, label, across, 28)
@@ -86,6 +84,24 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
+@functools.lru_cache(maxsize=512)
+def _lettering(text: str, width: int, size: int, anchor: str) -> tuple[Image.Image, tuple[int, int]]:
+    """A mask of as much of `text` as fits, and its offset from the anchor. Most texts recur in every figure."""
+    text, font = printable(text), _font(size)
+    while font.getlength(text) > width:
+        text = f"{text[:-4]}..."
+    left, top, right, bottom = map(int, font.getbbox(text, anchor=anchor))
+    mask = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(mask).text((-left, -top), text, 255, font, anchor)
+    return mask, (left, top)
+
+
+@functools.cache
+def _heat_palette() -> bytes:
+    ramp = Image.frombytes("L", (256, 1), bytes(range(256)))
+    return ImageOps.colorize(ramp, "#0b0830", "#fff04a", "#d8403c").tobytes()
+
+
 def _outlined(photo: Image.Image, lesion: Image.Image | None) -> Image.Image:
     if lesion is None:
         return photo
@@ -100,5 +116,6 @@ def _heated(photo: Image.Image, maps: dict[str, np.ndarray]) -> Image.Image:
         return Image.new("RGB", photo.size, LINE)
     mean = np.mean(list(maps.values()), axis=0)
     heat = Image.fromarray((mean * (255 / max(float(mean.max()), 1e-6))).astype(np.uint8))
-    colours = ImageOps.colorize(heat, "#0b0830", "#fff04a", "#d8403c")
-    return Image.blend(ImageOps.autocontrast(photo.convert("L")).convert("RGB"), colours, 0.6)
+    heat = heat.resize(photo.size, Image.Resampling.BILINEAR)
+    heat.putpalette(_heat_palette())
+    return Image.blend(ImageOps.autocontrast(photo.convert("L")).convert("RGB"), heat.convert("RGB"), 0.6)
