@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
@@ -63,10 +64,11 @@ def script(graphs, draft=False):
     return classify
 
 
-def mediapipe(graph):
+def mediapipe(graph, stack):
     import mediapipe as mp
 
     model = mp.tasks.vision.ImageClassifier.create_from_model_path(str(graph.files["tflite"].path))
+    stack.enter_context(model)
     return lambda path: model.classify(mp.Image.create_from_file(str(path)))
 
 
@@ -99,7 +101,7 @@ def enlarged(source, path, size):
     return path
 
 
-def single_pictures(small, bundle, floats, scratch):
+def single_pictures(small, bundle, floats, scratch, stack):
     ours = Classifier(bundle.folder)
     sides = {
         "skinedge": ours.classify,
@@ -110,7 +112,7 @@ def single_pictures(small, bundle, floats, scratch):
         USUAL: script(floats.members[:1]),
     }
     if find_spec("mediapipe"):
-        sides["MediaPipe, one int8 network"] = mediapipe(bundle.members[0])
+        sides["MediaPipe, one int8 network"] = mediapipe(bundle.members[0], stack)
     show("One 600x450 JPEG", race(sides, repeated(small, 120)))
     large = [enlarged(path, scratch / f"{path.stem}.jpg", (4000, 3000)) for path in small[:3]]
     show("One 12-megapixel JPEG", race(sides, repeated(large, 15)))
@@ -168,17 +170,15 @@ def processes(small, bundle, scratch):
         peak = subprocess.run(
             [sys.executable, "-c", MEMORY, *arguments], capture_output=True, check=True
         ).stdout
-        print(
-            f"Peak memory, {count:,} x {Image.open(path).size}, {threads} calling threads: {float(peak):.0f} MB"
-        )
+        print(f"Peak memory, {count:,} x {Image.open(path).size}, {threads} callers: {float(peak):.0f} MB")
 
 
 def main(folder, float_bundle, bundle=None):
     pillow_heif.register_heif_opener()
     small, timed, floats = sorted(Path(folder).glob("*.jpg")), Bundle(bundle), Bundle(float_bundle)
     print(device.name(), device.versions(), f"model {timed.model}")
-    with tempfile.TemporaryDirectory() as scratch:
-        single_pictures(small, timed, floats, Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        single_pictures(small, timed, floats, Path(scratch), stack)
         folders(small, timed, floats, Path(scratch))
         processes(small, timed, Path(scratch))
 

@@ -86,7 +86,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 @functools.lru_cache(maxsize=512)
 def _lettering(text: str, width: int, size: int, anchor: str) -> tuple[Image.Image, tuple[int, int]]:
-    """A mask of as much of `text` as fits, and its offset from the anchor. Most texts recur in every figure."""
+    """A mask of as much of `text` as fits, and its offset from the anchor. Most texts recur."""
     text, font = printable(text), _font(size)
     while font.getlength(text) > width:
         text = f"{text[:-4]}..."
