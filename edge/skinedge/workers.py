@@ -45,6 +45,7 @@ class Workers:
     def after_fork(self) -> None:
         self._pool = ThreadPoolExecutor(self._count, "skinedge")
         self._slots = threading.Semaphore(self._count)
+        self._busy: set[int] = set()
         self._closing = threading.Lock()
 
     @contextmanager
@@ -52,17 +53,22 @@ class Workers:
         """Around the work on one picture. Callers beyond `count` wait, which bounds the memory."""
         with self._slots:
             self._expect_open()
-            yield
+            self._busy.add(caller := threading.get_ident())
+            try:
+                yield
+            finally:
+                self._busy.discard(caller)
 
     def share(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
-        """Map over a few items. This thread, and any that is idle, each take the next one."""
+        """Within a slot, map over a few items. This thread, and one for each free slot, take them in turn."""
         waiting, results = enumerate(items), {}
 
         def work() -> None:
             for index, item in waiting:
                 results[index] = function(item)
 
-        helpers = [self._pool.submit(work) for _ in range(min(self._count, len(items)) - 1)]
+        free = self._count - len(self._busy)
+        helpers = [self._pool.submit(work) for _ in range(min(free, len(items) - 1))]
         try:
             work()
         finally:

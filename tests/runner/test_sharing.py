@@ -12,6 +12,7 @@ from bundles import swatch, tiny_bundle
 from conftest import SAMPLE
 from skinedge import Classifier, SkinedgeError, classifier
 from skinedge.backends.litert import CpuSession
+from skinedge.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,26 @@ def test_256_threads_load_no_more_sessions_than_the_classifier_has_threads(folde
     with ThreadPoolExecutor(256) as pool:
         assert set(pool.map(classify, range(256))) == {"mel"}
     assert len(used) <= 2 * len(shared.sessions)
+
+
+def test_work_is_shared_only_while_a_slot_is_free():
+    workers, both = Workers(2), threading.Barrier(2, timeout=60)
+
+    def caller(_):
+        threading.Event().wait(0.01)
+        return threading.get_ident()
+
+    def with_every_slot_taken(_):
+        with workers.slot():
+            both.wait()
+            callers = set(workers.share(caller, range(4)))
+            both.wait()
+        return callers == {threading.get_ident()}
+
+    with ThreadPoolExecutor(2) as pool:
+        assert all(pool.map(with_every_slot_taken, range(2)))
+    with workers.slot():
+        assert sorted(workers.share(lambda _: both.wait(), range(2))) == [0, 1]
 
 
 @pytest.mark.parametrize("threads", [2, 16])
