@@ -43,6 +43,8 @@ def software_gpu(monkeypatch):
     if not (SOFTWARE_GPU.exists() and find_library("vulkan")):
         pytest.skip("needs Debian's chromium, for its software Vulkan driver, and libvulkan1")
     monkeypatch.setenv("VK_ICD_FILENAMES", str(SOFTWARE_GPU))
+    monkeypatch.setenv("SKINEDGE_VERBOSE", "0")
+    monkeypatch.setattr(trial, "TIMEOUT_SECONDS", None)  # A software GPU on a busy machine takes minutes.
 
 
 @pytest.fixture
@@ -74,6 +76,8 @@ def test_every_backend_keeps_the_contract(tmp_path, backend, request):
 
 @pytest.mark.slow
 def test_the_shipped_cnns_give_the_cpus_answer_on_the_gpu_silently(software_gpu, classifier):
+    for member in classifier.members:
+        assert member.kind != "cnn" or trial.trial(classifier.bundle, member, trial.GPU).failure is None
     done = run_process("classify", SAMPLE, "--backend", "gpu", "--format", "json")
     assert (done.returncode, done.stderr) == (0, "")
     record, on_cpu = json.loads(done.stdout), classifier.classify(SAMPLE)
