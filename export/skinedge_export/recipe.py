@@ -12,7 +12,7 @@ from skinedge.errors import SkinedgeError
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Name = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}$")]
-Side = Annotated[int, msgspec.Meta(ge=32, le=224, multiple_of=32)]
+Side = Annotated[int, msgspec.Meta(ge=32, le=448, multiple_of=32)]
 Sizes = Annotated[tuple[Side, ...], msgspec.Meta(min_length=1)]
 Whole = Annotated[int, msgspec.Meta(ge=0)]
 Rate = Annotated[float, msgspec.Meta(gt=0)]
@@ -23,7 +23,7 @@ Selection = Literal["all", "genetic", "whale", "information", "fused"]
 Learners = Annotated[tuple[Literal["linear", "forest", "svm", "mlp", "elm"], ...], msgspec.Meta(min_length=1)]
 
 INPUT_SIZE = 224
-RESERVED = ("gate", "segmenter", "decode", "total", "ensemble", "vote")  # For timings and files.
+RESERVED = ("gate", "segmenter", "decode", "total", "ensemble", "vote", "teacher")  # For timings and files.
 BUILT_IN = Path(__file__).parent / "recipes"
 
 
@@ -37,6 +37,8 @@ class Trained(Settings, tag_field="kind", frozen=True, kw_only=True):
     segmented: bool = False
     """Whether it sees only what the segmenter takes for the lesion."""
     pretrained: bool = True
+    head_only: bool = False
+    """Of a member that starts from another run's: fit only its last layer, held near what it was."""
 
     @property
     def kind(self) -> str:
@@ -64,6 +66,8 @@ class Cnn(Finetuned, tag="cnn", frozen=True, kw_only=True):
     """The share of views that are blended with another picture, and its label."""
     conditions: Weight = 1.0
     """Scales how often views get hair, ink, glare, a tint, a lens's rim or more distance."""
+    distillation: Share = 0.0
+    """The share of its loss that is against the teacher's soft labels."""
     crop: Whole = 0
     """The side of the central square that it sees, in pixels of the input. 0 is the whole frame."""
     head_filters: Whole = 0
@@ -125,24 +129,42 @@ class Handcrafted(Features, tag="handcrafted", frozen=True, kw_only=True):
     classifiers: Learners = ("forest", "svm", "mlp")
 
 
+class Teacher(Settings, frozen=True, kw_only=True):
+    """A large network of timm's, fine-tuned on the same pictures, whose soft labels members learn from."""
+
+    model: str = "tf_efficientnetv2_s.in21k_ft_in1k"
+    pretrained: bool = True
+    epochs: Count = 8
+    batch: Annotated[int, msgspec.Meta(ge=2)] = 32
+    learning_rate: Rate = 3e-4
+    views: Count = 8
+    """How many augmented views it labels, for each training picture on average."""
+    temperature: Rate = 2.0
+    balance: Share = 0.5
+    mixup: Share = 0.0
+    conditions: Weight = 1.0
+
+
 Member = Cnn | Features | Handcrafted
-Graph = Member | Segmenter
 
 
 class Recipe(Settings, frozen=True):
     members: Annotated[tuple[Member, ...], msgspec.Meta(min_length=1)]
     gate: Gate = Gate()
     segmenter: Segmenter | None = None
+    teacher: Teacher | None = None
     input_size: Side = INPUT_SIZE
     """The side of the square that the runner makes of a picture. Each graph resizes or crops it."""
     vote: Literal["max", "soft", "weighted"] = "max"
     ties: Literal["confidence", "best", "random"] = "confidence"
+    priors: dict[str, Rate] = {}
+    """By class, how much it weighs in the calibrated probabilities. A class that is not named weighs 1."""
     binary: bool = False
     """Learn benign against malignant, whatever the data's classes."""
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
 
     @property
-    def graphs(self) -> tuple[Graph, ...]:
+    def graphs(self) -> tuple[Member | Segmenter, ...]:
         """The segmenter is first, because members may need it."""
         return (*filter(None, [self.segmenter]), *self.members, self.gate)
 
@@ -155,20 +177,30 @@ class Recipe(Settings, frozen=True):
         if len(set(names)) < len(names):
             raise ValueError(f"members need different names, and none may be {', '.join(RESERVED)}")
         for helper in filter(None, [self.gate, self.segmenter]):
-            if helper.name != helper.kind or helper.segmented:
-                raise ValueError(f"the {helper.kind} takes neither name nor segmented")
+            if helper.name != helper.kind or helper.segmented or helper.head_only:
+                raise ValueError(f"the {helper.kind} takes none of name, segmented and head_only")
         if self.gate.filters:
             raise ValueError("the gate judges the picture as it is, and takes no filters")
         if self.cuts_out and not self.segmenter:
             raise ValueError("a member is segmented, but there is no [segmenter]")
+        for cnn in (graph for graph in self.graphs if isinstance(graph, Cnn)):
+            if cnn.distillation and (not self.teacher or cnn is self.gate):
+                raise ValueError(f"{cnn.name} has distillation, which is for members and needs a [teacher]")
+            if cnn.crop and not 32 <= cnn.crop <= self.input_size:
+                raise ValueError(f"{cnn.name} needs a crop from 32 to the input_size, {self.input_size}")
 
 
-def load_recipe(name: str, epochs: int | None = None, changes: Mapping[str, str] | None = None) -> Recipe:
-    """A built-in recipe by name, or a TOML file. `epochs` replaces the members', and caps the others'."""
+def load_recipe(
+    source: str | Recipe, epochs: int | None = None, changes: Mapping[str, str] | None = None
+) -> Recipe:
+    """A built-in recipe by name, a TOML file or a recipe. `epochs` replaces the members', and caps others'."""
     built_in = {path.stem: path for path in BUILT_IN.glob("*.toml")}
+    name = source if isinstance(source, str) else "of the starting run"
     try:
-        text = built_in.get(name, Path(name)).read_text(encoding="utf-8-sig")
-        document = msgspec.to_builtins(msgspec.convert(tomllib.loads(text), Recipe))
+        if isinstance(source, str):
+            text = built_in.get(name, Path(name)).read_text(encoding="utf-8-sig")
+            source = msgspec.convert(tomllib.loads(text), Recipe)
+        document = msgspec.to_builtins(source)
         for graph in _graphs(document):
             if epochs and "epochs" in graph:
                 graph["epochs"] = min(epochs, graph["epochs"]) if graph["name"] in RESERVED else epochs
@@ -195,6 +227,10 @@ def _change(document: dict[str, Any], place: str, text: str) -> None:
     """`place` is KEY, for every table that has it, or NAME.KEY. `text` is TOML, or bare words with commas."""
     name, _, key = place.strip().rpartition(".")
     tables = [t for t in (document, *_graphs(document)) if key in t and name in ("", t.get("name"))]
+    if name in ("teacher", "priors"):
+        document[name] = document[name] or {}
+        document[name].setdefault(key, None)
+        tables = [document[name]]
     if not tables:
         raise ValueError(f"it has no {place} to set")
 

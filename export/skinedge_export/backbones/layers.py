@@ -63,7 +63,6 @@ class ConvUnit(keras.layers.Layer):
         self.activation = activation
         self.channels = filters or inputs
         self.shape = (size, size, inputs, filters or 1)
-        # Muon treats matrices, and leaves other shapes to AdamW.
         stored = self.shape if self.depthwise else (size * size * inputs, self.channels)
         self.filters = self.add_weight(stored, "he_normal", name="filters")
         shape = (self.channels,)

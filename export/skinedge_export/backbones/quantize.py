@@ -1,4 +1,4 @@
-"""A mobile backbone as constants for a graph, in float or with the marks that make the converter write int8.
+"""A mobile backbone as constants for a graph, in float or with the fake quantization that becomes int8.
 
 Activations are measured on real pictures after training and stored, so an export needs no dataset.
 """
@@ -29,11 +29,11 @@ def maps(blocks: list[Block], pixels: tf.Tensor, size: int, measured: Arrays | N
     if measured is None:
         return _maps(blocks, pixels, size, lambda name, x: x, None)
 
-    def mark(name: str, x: tf.Tensor) -> tf.Tensor:
+    def quantize(name: str, x: tf.Tensor) -> tf.Tensor:
         low, high = _FIXED.get(name) or measured[f"range.{name}"].tolist()
         return tf.quantization.fake_quant_with_min_max_vars(x, low, high)
 
-    return _maps(blocks, pixels, size, mark, measured)
+    return _maps(blocks, pixels, size, quantize, measured)
 
 
 def measure(blocks: list[Block], batches: Iterable[Pixels], size: int) -> Arrays:
@@ -101,18 +101,18 @@ def _peaks(blocks: list[Block], index: int, measured: Arrays) -> np.ndarray | No
 
 def _divide(x: tf.Tensor, by: np.ndarray) -> tf.Tensor:
     """As a convolution, since only those have an int8 scale for each channel."""
-    kernel = _marked((1 / by).reshape(1, 1, 1, -1), 1 / by)
+    kernel = _fake_quantized((1 / by).reshape(1, 1, 1, -1), 1 / by)
     return tf.nn.depthwise_conv2d(x, tf.reshape(kernel, (1, 1, -1, 1)), [1, 1, 1, 1], "SAME")
 
 
-def _marked(kernel: np.ndarray, limit: np.ndarray) -> tf.Tensor:
+def _fake_quantized(kernel: np.ndarray, limit: np.ndarray) -> tf.Tensor:
     return tf.quantization.fake_quant_with_min_max_vars_per_channel(kernel, -limit, limit, narrow_range=True)
 
 
 def _quantized(
     unit: ConvUnit, kernel: np.ndarray, bias: np.ndarray, mean: np.ndarray
 ) -> tuple[tf.Tensor, np.ndarray]:
-    """The kernel marked as symmetric int8 for each output channel, and a bias to go with it.
+    """The kernel as symmetric int8 for each output channel, and a bias to go with it.
 
     Rounding a kernel shifts its output on the `mean` input. The bias takes that shift back.
     """
@@ -125,5 +125,5 @@ def _quantized(
     # Graphs with one frozen stem have equal kernels, which the converter would merge and quantize again.
     # A nudge far below one step keeps them apart, and changes no int8 value.
     rounded += limit * np.float32(1e-4 * (zlib.crc32(shift.tobytes()) / 2**32))
-    int8 = _marked(rounded, limit)
+    int8 = _fake_quantized(rounded, limit)
     return tf.reshape(int8, kernel.shape) if unit.depthwise else int8, bias - shift

@@ -90,3 +90,8 @@ def process(pixels: Pixels, rng: np.random.Generator) -> Pixels:
         )
         pixels = np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR_RGB))
     return pixels
+
+
+def photographed(pixels: Pixels, rng: np.random.Generator, rate: float = 1.0) -> Pixels:
+    """All that may happen to a view between the skin and the file. `rate` is that of `conditions`."""
+    return process(light(conditions(pixels, rng, rate), rng), rng)

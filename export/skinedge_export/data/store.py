@@ -4,7 +4,7 @@ import math
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +17,10 @@ from tqdm import tqdm
 from skinedge.errors import PictureError
 from skinedge.picture import Picture, Pixels, load
 
-from ..recipe import INPUT_SIZE
 from .dataset import Findings, Sample
 
-_SQUARE = (INPUT_SIZE, INPUT_SIZE)
 
-
-class _Shelf:
+class DiskArrays:
     """Arrays of one shape in a temporary file, by the path of their picture."""
 
     def __init__(self, shape: tuple[int, ...], scratch: Path) -> None:
@@ -47,12 +44,12 @@ class _Shelf:
         return np.frombuffer(content, np.uint8).reshape(self._shape)
 
 
-class PixelStore(_Shelf):
-    """The samples' pictures that can be read, and their `masks`. The others go to `findings`."""
+class PixelStore:
+    """The samples' `pictures` that can be read, and their `masks`. The others go to `findings`."""
 
-    def __init__(self, samples: Sequence[Sample], scratch: Path, findings: Findings) -> None:
-        super().__init__((*_SQUARE, 3), scratch)
-        self.masks, self.scratch = _Shelf(_SQUARE, scratch), scratch
+    def __init__(self, samples: Sequence[Sample], size: int, scratch: Path, findings: Findings) -> None:
+        self.size = size
+        self.pictures, self.masks = DiskArrays((size, size, 3), scratch), DiskArrays((size, size), scratch)
         pool = ThreadPoolExecutor(os.cpu_count())
         try:
             faults = list(tqdm(pool.map(self._add, samples), "Reading pictures", len(samples), leave=False))
@@ -63,10 +60,10 @@ class PixelStore(_Shelf):
 
     def _add(self, sample: Sample) -> tuple[str, str] | None:
         try:
-            picture = load(sample.path, INPUT_SIZE)
+            picture = load(sample.path, self.size)
         except PictureError as error:
             return "Left out, unreadable", f"{sample.path} ({error})"
-        self[sample.path] = picture.pixels
+        self.pictures[sample.path] = picture.pixels
         if sample.mask:
             try:
                 mask = load_mask(sample.mask, picture)
@@ -74,20 +71,6 @@ class PixelStore(_Shelf):
                 return "Masks left out, unreadable", f"{sample.mask} ({error})"
             self.masks[sample.path] = mask
         return None
-
-
-class Changed(PixelStore):
-    """Another store's pictures after `change`, which each undergoes once, when it is first asked for."""
-
-    def __init__(self, original: PixelStore, change: Callable[[Pixels], Pixels]) -> None:
-        _Shelf.__init__(self, (*_SQUARE, 3), original.scratch)
-        self.masks, self.scratch = original.masks, original.scratch
-        self._original, self._change = original, change
-
-    def __getitem__(self, path: Path) -> Pixels:
-        if path not in self:
-            self[path] = self._change(self._original[path])
-        return super().__getitem__(path)
 
 
 def load_mask(path: Path, picture: Picture) -> Pixels:
@@ -115,21 +98,22 @@ class Part:
         return len(self.samples)
 
     def __getitem__(self, index: int) -> Pixels:
-        return self.store[self.samples[index].path]
+        return self.store.pictures[self.samples[index].path]
+
+    def where(self, kept: Sequence[bool] | NDArray[np.bool_]) -> "Part":
+        indices = np.flatnonzero(kept)
+        return Part([self.samples[index] for index in indices], self.labels[indices], self.store)
 
     def masked(self) -> "Part":
         """Those that have a mask."""
-        kept = [index for index, sample in enumerate(self.samples) if sample.path in self.store.masks]
-        return Part([self.samples[index] for index in kept], self.labels[kept], self.store)
+        return self.where([sample.path in self.store.masks for sample in self.samples])
 
     def mask(self, index: int) -> Pixels:
         return self.store.masks[self.samples[index].path]
 
     def sources(self) -> NDArray[np.int64]:
         """An index for each picture's data set and modality."""
-        return np.unique(
-            [f"{s.source} {s.fields.get('modality')}" for s in self.samples], return_inverse=True
-        )[1]
+        return np.unique([f"{s.source} {s.modality}" for s in self.samples], return_inverse=True)[1]
 
     def chances(self, balance: float) -> NDArray[np.float64]:
         """How often to draw each picture: what is rare in its source more, much-photographed lesions less."""
@@ -138,3 +122,14 @@ class Part:
         weights = sizes[groups] ** -0.5
         weights *= (np.bincount(cells) ** (1 - balance) / np.bincount(cells, weights))[cells]
         return weights / weights.sum()
+
+    def priors(self, chances: NDArray[np.float64], classes: int) -> NDArray[np.float64]:
+        """(N, classes): how often each class is drawn from the picture's source.
+
+        A loss that adds their logs to the logits leaves a network nothing to gain by knowing the camera.
+        A tenth comes from all sources, so that a class that one lacks is still told apart in its pictures.
+        """
+        sources = self.sources()
+        drawn = np.zeros((sources.max() + 1, classes))
+        np.add.at(drawn, (sources, self.labels), chances)
+        return (0.9 * drawn / drawn.sum(axis=1, keepdims=True) + 0.1 * drawn.sum(axis=0) + 1e-9)[sources]

@@ -161,7 +161,7 @@ def mlp_logits(x: tf.Tensor, arrays: Arrays) -> tf.Tensor:
 class Classifier(NamedTuple):
     fit: Callable[[Features, np.ndarray, np.ndarray, int], Arrays]
     probabilities: Callable[[tf.Tensor, Arrays], tf.Tensor]
-    """Only roughly: tuning calibrates the member."""
+    """Only roughly: the member is calibrated later."""
 
 
 CLASSIFIERS = {

@@ -6,6 +6,7 @@ import tensorflow as tf
 from . import filters
 from .measures import LEVELS, LUMA, cmyk, histograms, hsl, hsv, lab, moments, texture, xyz
 
+SIDE = 224
 # Where skin and lesions lie, channel by channel.
 _SIX = {
     "red": (0.2, 1), "green": (0.1, 0.9), "blue": (0.1, 0.9),
@@ -96,3 +97,8 @@ def colour_texture(pixels: tf.Tensor) -> tf.Tensor:
 
 
 DESCRIPTORS = {"regions": regions, "colour-texture": colour_texture}
+
+
+def described(pixels: tf.Tensor, name: str) -> tf.Tensor:
+    """By one of `DESCRIPTORS`, for pictures of any size."""
+    return DESCRIPTORS[name](pixels if pixels.shape[1] == SIDE else tf.image.resize(pixels, (SIDE, SIDE)))

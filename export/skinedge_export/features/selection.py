@@ -120,14 +120,14 @@ def informative(x: np.ndarray, labels: np.ndarray, count: int) -> Mask:
 
 def canonical(one: np.ndarray, other: np.ndarray, pairs: int) -> tuple[np.ndarray, np.ndarray]:
     """For two sets of standardised columns, the `pairs` directions in which they correlate most."""
-
-    def whitener(x: np.ndarray) -> np.ndarray:
-        values, vectors = scipy.linalg.eigh(x.T @ x / len(x))
-        return vectors / np.sqrt(values.clip(0) + 0.01)
-
-    left, right = whitener(one), whitener(other)
-    u, _, v = scipy.linalg.svd((one @ left).T @ (other @ right))
-    return left @ u[:, :pairs], right @ v[:pairs].T
+    ridge = 0.01 * len(one)
+    left, right = (x.T @ x + ridge * np.eye(x.shape[1]) for x in (one, other))
+    cross = one.T @ other
+    coupling = np.block([[np.zeros_like(left), cross], [cross.T, np.zeros_like(right)]])
+    # Regularised CCA is this eigenproblem. scikit-learn's has no ridge, and the two sets share columns.
+    _, vectors = scipy.linalg.eigh(coupling, scipy.linalg.block_diag(left, right) / (2 * len(one)))
+    top = vectors[:, ::-1][:, :pairs]
+    return top[: len(left)], top[len(left) :]
 
 
 def discriminant_fitness(x: np.ndarray, labels: np.ndarray, held_out: Mask) -> Fitness:

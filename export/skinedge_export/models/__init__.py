@@ -1,26 +1,26 @@
-"""The kinds of graph in a bundle. Each is a module with the same two functions.
+"""The kinds of graph in a bundle. Each is a module with the function `graph(settings, record, int8)`.
 
-`train(settings, job)` gives a `Record`. A member's holds its logits for the validation pictures, under
-"validation". `graph(settings, record, int8)` gives a `Graph`, whose "scores" are a member's logits, the
-gate's verdict, or the segmenter's probabilities.
+A graph's "scores" are a member's logits, the gate's verdict, or the segmenter's probabilities. A member's
+module also has `embedding(settings, record, int8)`: what its last layer, the head, reads.
 """
 
 from types import ModuleType
 
-from ..features.filters import filtered
 from ..recipe import Trained
 from ..storage import Record
 from . import cnn, features, gate, segmenter
-from .job import Graph
+from .base import Graph
 
-KINDS = {"cnn": cnn, "features": features, "handcrafted": features, "gate": gate, "segmenter": segmenter}
+__all__ = ["KINDS", "Graph", "graph_of"]
 
-
-def module_of(settings: Trained) -> ModuleType:
-    return KINDS[settings.kind]
+KINDS: dict[str, ModuleType] = {
+    "cnn": cnn,
+    "features": features,
+    "handcrafted": features,
+    "gate": gate,
+    "segmenter": segmenter,
+}
 
 
 def graph_of(settings: Trained, record: Record, int8: bool) -> Graph:
-    """With its filters ahead of it."""
-    graph: Graph = module_of(settings).graph(settings, record, int8)
-    return lambda picture: graph(filtered(picture, settings.filters))
+    return KINDS[settings.kind].graph(settings, record, int8)
