@@ -144,6 +144,10 @@ class Teacher(Settings, frozen=True, kw_only=True):
     mixup: Share = 0.0
     conditions: Weight = 1.0
 
+    @property
+    def name(self) -> str:
+        return "teacher"
+
 
 Member = Cnn | Features | Handcrafted
 

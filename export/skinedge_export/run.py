@@ -1,29 +1,32 @@
 """A run: the folder that training fills and an export reads. It holds data only, never code.
 
-run.json            the recipe, the classes, what the data was and, once all is trained, the tuning
-members/NAME.safetensors      a trained member, the gate or the segmenter
+run.json            the recipe, the classes, what the data was and, once all is trained, the calibration
+members/NAME.safetensors      a trained member, the gate or the segmenter; or the teacher's soft labels
 checkpoints/NAME.safetensors  a network whose training is under way
 split.csv           each picture's label, part and file
-seen.txt            hashes of the pictures and lesions that were trained or tuned on
+seen.txt            hashes of the pictures and lesions that were trained or validated on
 """
 
 import csv
 import io
+import os
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from skinedge.bundle import MANIFEST
+from skinedge.bundle import MANIFEST, shipped
+from skinedge.manifest import EarlyExit, ModalityName
 from skinedge.errors import SkinedgeError
 from skinedge.report import as_cell
 
 from .data.dataset import Sample
-from .recipe import Recipe, Trained
+from .recipe import Recipe, Teacher, Trained
 from .storage import Record, write
-from .training.calibration import Tuning
 
-FORMAT = 2
+FORMAT = 3
 KIND = "skinedge run"
+SENSITIVITY = 0.95
 
 
 class Data(msgspec.Struct):
@@ -35,6 +38,24 @@ class Data(msgspec.Struct):
     licence: str
 
 
+class MemberCalibration(msgspec.Struct):
+    """A member's probabilities are softmax(scale * logits + bias)."""
+
+    scale: float
+    bias: list[float]
+    weight: float
+
+
+class Calibration(msgspec.Struct):
+    """What is fitted for one modality once all members are trained."""
+
+    modality: ModalityName | None
+    members: dict[str, MemberCalibration]
+    thresholds: dict[str, float]
+    """By the `subset_key` of the members that vote."""
+    early_exit: EarlyExit | None = None
+
+
 class Description(msgspec.Struct):
     kind: str
     format: int
@@ -44,7 +65,12 @@ class Description(msgspec.Struct):
     data: Data
     negatives: str
     """The fingerprint of the gate's negatives."""
-    tuning: Tuning | None = None
+    sensitivity: float = SENSITIVITY
+    """What the thresholds are fitted to."""
+    calibrations: list[Calibration] = []
+    """In the order of the gate's modalities. Empty until the run is finished."""
+    ranking: list[str] = []
+    """The members by their balanced accuracy, best first."""
     start: "Description | None" = None
     """The run whose networks this one went on from."""
 
@@ -54,11 +80,50 @@ class _Header(msgspec.Struct):
     format: int
 
 
+def _migrated(values: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 has one calibration, as "tuning", for pictures of an unknown modality."""
+    if values["format"] > 2:
+        return values
+    tuning, start = values.get("tuning") or {}, values.get("start")
+    return values | {
+        "format": FORMAT,
+        "calibrations": [{"modality": None} | tuning] if tuning else [],
+        "ranking": tuning.get("ranking", []),
+        "start": start and _migrated(start),
+    }
+
+
 class Run:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.path = folder / "run.json"
-        self.seen = folder / "seen.txt"
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.path = self.folder / "run.json"
+        self.seen = self.folder / "seen.txt"
+
+    @classmethod
+    def named(cls, name: str | os.PathLike[str]) -> "Run":
+        """A folder, or the word "shipped"."""
+        return cls(shipped("run") if name == "shipped" else name)
+
+    def earlier(self) -> Description | None:
+        """What a command finds in its --out: a run or nothing. Any other content is refused."""
+        # A first run that was killed may have left half a run.json.
+        if not self.folder.exists() or all(name.startswith(".run.json.") for name in os.listdir(self.folder)):
+            return None
+        if not self.path.exists():
+            raise SkinedgeError(f"{self.folder} is not empty, and is not a skinedge run: choose another --out")
+        return self.read()
+
+    def finished(self) -> Description:
+        description = self.read()
+        if not description.calibrations:
+            raise SkinedgeError(
+                f"{self.folder} is not finished: repeat its skinedge train command, without --member"
+            )
+        return description
+
+    def scratch(self) -> Path:
+        """Where temporary files go: on the run's disk, since the system's folder for them may be memory."""
+        return next(path for path in (self.folder.resolve(), *self.folder.resolve().parents) if path.exists())
 
     def read(self) -> Description:
         try:
@@ -71,25 +136,25 @@ class Run:
                     f"{self.folder} has format {header.format}, and this skinedge reads up to {FORMAT}: "
                     "upgrade skinedge"
                 )
-            return msgspec.json.decode(content, type=Description)
+            return msgspec.convert(_migrated(msgspec.json.decode(content)), Description)
         except OSError as error:
             cause = f"run.json: {error.strerror}"
             if (self.folder / MANIFEST).exists():
                 cause = "it looks like a bundle, so give the folder that train wrote"
             raise SkinedgeError(f"{self.folder} is not a skinedge run: {cause}") from error
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, KeyError, TypeError, AttributeError) as error:
             raise SkinedgeError(f"{self.path} is damaged, or is not skinedge's: {error}") from error
 
     def save(self, description: Description) -> None:
         write(self.path, msgspec.json.format(msgspec.json.encode(description)) + b"\n")
 
-    def member(self, settings: Trained) -> Path:
+    def member(self, settings: Trained | Teacher) -> Path:
         return self.folder / "members" / f"{settings.name}.safetensors"
 
-    def checkpoint(self, settings: Trained) -> Path:
+    def checkpoint(self, settings: Trained | Teacher) -> Path:
         return self.folder / "checkpoints" / f"{settings.name}.safetensors"
 
-    def files(self, settings: Trained) -> list[Path]:
+    def files(self, settings: Trained | Teacher) -> list[Path]:
         """What there is of a member so far."""
         return [path for path in (self.member(settings), self.checkpoint(settings)) if path.exists()]
 
@@ -99,11 +164,12 @@ class Run:
     def save_split(self, parts: dict[str, list[Sample]]) -> None:
         text = io.StringIO()
         table = csv.writer(text)
-        table.writerow(["image_id", "label", "split", "group", "path"])
+        table.writerow(["image_id", "label", "split", "group", "path", "lesion", "source", "modality"])
         for part, samples in parts.items():
             for sample in samples:
                 cells = (sample.id, sample.label, part, sample.group, str(sample.path.resolve()))
-                table.writerow(map(as_cell, cells))
+                more = (sample.lesion, sample.source, sample.modality or "")
+                table.writerow(map(as_cell, (*cells, *more)))
         write(self.folder / "split.csv", text.getvalue())
 
     def pictures(self, part: str) -> dict[Path, str]:

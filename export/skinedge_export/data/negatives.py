@@ -29,29 +29,62 @@ def bare(pixels: Pixels, lesion: np.ndarray, rng: np.random.Generator) -> Pixels
     return np.pad(patch, ((0, side - size), (0, side - size), (0, 0)), "reflect")
 
 
+def plain_corner(pixels: Pixels) -> Pixels | None:
+    """For a picture with no mask: its evenest corner, mirrored to fill the frame, if that is plain skin."""
+    size = len(pixels) // 4
+    corners = [np.rot90(pixels, turns)[:size, :size] for turns in range(4)]
+    spreads = [corner.std(axis=(0, 1)).max() / (corner.mean() + 1) for corner in corners]
+    if min(spreads) > 0.06:
+        return None
+    half = cv2.resize(np.ascontiguousarray(corners[np.argmin(spreads)]), None, fx=2, fy=2)
+    return np.pad(half, ((0, len(pixels) - len(half)),) * 2 + ((0, 0),), "reflect")
+
+
+def swapped(pixels: Pixels) -> Pixels:
+    """Red for blue. A picture with as much of each would stay a good one, so it is made warmer first."""
+    red, _, blue, _ = cv2.mean(pixels)
+    gain = min(1, 0.88 * (red + 1) / (blue + 1))
+    return cv2.transform(pixels, np.array([[0, 0, gain], [0, 1, 0], [1, 0, 0]]))
+
+
 def unusual(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """Dark skin, a dermatoscope's round view, a ruler, or slightly soft focus."""
-    side = len(pixels)
+    """Dark skin, a faint lesion, or slightly soft focus."""
     if rng.random() < 0.2:
         tint = np.array([0.62, 0.5, 0.42]) * np.exp(rng.normal(0, 0.05, 3)) * rng.uniform(0.7, 1.3)
         pixels = cv2.transform(pixels, np.diag(tint))
-    if rng.random() < 0.08:
-        pixels, (x, y) = pixels.copy(), rng.integers(side // 2, size=2) * [1, 2]
-        for tick in range(int(rng.integers(10, 30))):
-            cv2.line(pixels, (x + 4 * tick, y), (x + 4 * tick, y + (5 if tick % 5 else 9)), (40, 30, 30))
-    if rng.random() < 0.15:
-        axis = np.linspace(-1, 1, side, dtype=np.float32)
-        edge = (rng.uniform(0.98, 1.3) - np.hypot(axis, axis[:, None])) / rng.uniform(0.01, 0.2)
-        pixels = (pixels * edge.clip(0, 1)[..., None]).astype(np.uint8)
+    if rng.random() < 0.1:
+        faint = rng.uniform(0.2, 0.5)
+        pixels = cv2.addWeighted(pixels, 1 - faint, np.full_like(pixels, cv2.mean(pixels)[:3]), faint, 0)
     if rng.random() < 0.15:
         pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.4, 1.1))
     return pixels
 
 
+def thing(photo: Pixels | None, skin: Pixels, rng: np.random.Generator) -> Pixels:
+    """No lesion: a part of an ordinary `photo`, or something drawn. It may lie on a plain ground."""
+    if photo is None or rng.random() < 0.3:
+        photo = (fur, clutter, fabric)[rng.integers(3)](len(skin), rng)
+    elif rng.random() < 0.2:
+        return on_a_ground(photo, skin, rng)
+    return disguised(photo, skin, rng)
+
+
+def on_a_ground(photo: Pixels, skin: Pixels, rng: np.random.Generator) -> Pixels:
+    """A thing in the middle of a table or a sheet, as a lesion is in the middle of skin."""
+    side = len(photo)
+    angles = np.sort(rng.uniform(0, 2 * np.pi, int(rng.integers(5, 24))))
+    reach = side * rng.uniform(0.25, 0.45) * rng.uniform(rng.uniform(0.4, 1), 1, (len(angles), 1))
+    outline = side / 2 + reach * np.column_stack([np.cos(angles), np.sin(angles)])
+    inside = cv2.fillPoly(np.zeros((side, side), np.float32), [outline.astype(np.int32)], (1,))
+    inside = cv2.blur(inside, (3, 3))
+    colour = np.median(skin[::16, ::16], axis=(0, 1)) if rng.random() < 0.5 else rng.normal(rng.uniform(90, 245), 8, 3)
+    return cv2.blendLinear(photo, np.full_like(photo, colour.clip(0, 255)), inside, 1 - inside)
+
+
 def disguised(pixels: Pixels, skin: Pixels, rng: np.random.Generator) -> Pixels:
     """A part of an ordinary photo, often in the colours of `skin`, so that colour alone cannot tell."""
     side = len(pixels)
-    size = int(side * rng.uniform(0.3, 1.3))
+    size = int(side * rng.uniform(0.18, 1.2))
     if size < side:
         row, column = rng.integers(side - size, size=2)
         pixels = cv2.resize(pixels[row : row + size, column : column + size], (side, side))
@@ -86,6 +119,18 @@ def fur(side: int, rng: np.random.Generator) -> Pixels:
             pixels, centre, axes, 0, 0, 360, (coat * rng.uniform(0.1, 0.6, 3)).tolist(), -1, cv2.LINE_AA
         )
     return pixels
+
+
+def fabric(side: int, rng: np.random.Generator) -> Pixels:
+    """Woven, knitted or ribbed cloth, with folds."""
+    y, x = np.indices((side, side), np.float32)
+    folds, wobble = (cv2.resize(rng.standard_normal((n, n), np.float32), (side, side), interpolation=cv2.INTER_CUBIC) for n in (4, 12))
+    rate, other = np.exp(rng.uniform(-1.5, 0.5)) * np.array([1, rng.choice([0.1, 0.5, 1])], np.float32)
+    across, down = np.sin(rate * (x + 4 * folds + wobble)), np.sin(other * (y + 4 * folds))
+    weave = across * down if rng.random() < 0.5 else np.maximum(across, down)
+    shade = rng.uniform(0.05, 0.35) * weave + rng.uniform(0, 0.2) * folds
+    shade += rng.uniform(0.01, 0.08) * rng.standard_normal((side, side), np.float32)
+    return (rng.uniform(50, 220, 3) * np.exp(shade[..., None])).clip(0, 255).astype(np.uint8)
 
 
 def clutter(side: int, rng: np.random.Generator) -> Pixels:

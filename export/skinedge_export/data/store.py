@@ -28,7 +28,7 @@ class DiskArrays:
         self._lock, self._shape = threading.Lock(), shape
         self._offsets: dict[Path, int] = {}
 
-    def __contains__(self, path: Path) -> bool:
+    def __contains__(self, path: object) -> bool:
         return path in self._offsets
 
     def __setitem__(self, path: Path, pixels: Pixels) -> None:
@@ -45,11 +45,14 @@ class DiskArrays:
 
 
 class PixelStore:
-    """The samples' `pictures` that can be read, and their `masks`. The others go to `findings`."""
+    """Samples' `pictures` as squares of `size`, and their `masks`."""
 
-    def __init__(self, samples: Sequence[Sample], size: int, scratch: Path, findings: Findings) -> None:
+    def __init__(self, size: int, scratch: Path) -> None:
         self.size = size
         self.pictures, self.masks = DiskArrays((size, size, 3), scratch), DiskArrays((size, size), scratch)
+
+    def add(self, samples: Sequence[Sample], findings: Findings) -> DiskArrays:
+        """Returns `pictures`. Those that cannot be read go to `findings`."""
         pool = ThreadPoolExecutor(os.cpu_count())
         try:
             faults = list(tqdm(pool.map(self._add, samples), "Reading pictures", len(samples), leave=False))
@@ -57,6 +60,7 @@ class PixelStore:
             pool.shutdown(cancel_futures=True)
         for fault in filter(None, faults):
             findings.add(*fault)
+        return self.pictures
 
     def _add(self, sample: Sample) -> tuple[str, str] | None:
         try:

@@ -15,6 +15,7 @@ from .job import Job
 VIEWS = 8  # Of each picture. The first is the picture as it is.
 BALANCE = 0.5
 FREEDOM = 1.5  # How far a logit is expected to move for a typical picture: a Gaussian prior's deviation.
+NEW_CLASS = 10.0  # The same, for a class that the member did not know.
 
 
 def train(settings: Trained, job: Job) -> Record:
@@ -25,13 +26,18 @@ def train(settings: Trained, job: Job) -> Record:
     chances = part.chances(BALANCE)
     # The prior of a class with no pictures is nearly 0, so nothing moves its weights.
     offsets = x @ kernel + bias + np.log(part.priors(chances, job.classes))[:, None]
-    change, shift = fitted_change(x, offsets, part.labels, chances)
+    change, shift = fitted_change(x, offsets, part.labels, chances, np.where(kernel.any(axis=0), FREEDOM, NEW_CLASS))
     head = {"head.weight": (kernel + change).astype(np.float32), "head.bias": (bias + shift).astype(np.float32)}
     return Record(arrays | head, job.start.facts)
 
 
+def logits(settings: Trained, record: Record, job: Job) -> np.ndarray:
+    """Of the job's training pictures as they are, from the embeddings that are computed already."""
+    return _embeddings(settings, job, record)[:, 0] @ record.arrays["head.weight"] + record.arrays["head.bias"]
+
+
 def fitted_change(
-    x: np.ndarray, offsets: np.ndarray, labels: np.ndarray, chances: np.ndarray
+    x: np.ndarray, offsets: np.ndarray, labels: np.ndarray, chances: np.ndarray, freedom: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The kernel and bias of a ridge logistic regression that is added to (N, views, classes) `offsets`.
 
@@ -45,11 +51,11 @@ def fitted_change(
     weights = np.repeat(chances * count / views, views)[:, None]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_softmax(rows @ flat.reshape(-1, classes) + offsets.reshape(-1, classes), axis=1)
-        gradient = (rows.T @ (weights * (np.exp(logs) - truth))).ravel() + flat / FREEDOM**2
-        return -(weights * truth * logs).sum() + flat @ flat / (2 * FREEDOM**2), gradient
+        logs = log_softmax(rows @ (flat.reshape(-1, classes) * freedom) + offsets.reshape(-1, classes), axis=1)
+        gradient = (rows.T @ (weights * (np.exp(logs) - truth)) * freedom).ravel() + flat
+        return -(weights * truth * logs).sum() + flat @ flat / 2, gradient
 
-    found = minimize(loss, np.zeros((width + 1) * classes), jac=True, method="L-BFGS-B").x.reshape(-1, classes)
+    found = minimize(loss, np.zeros((width + 1) * classes), jac=True, method="L-BFGS-B").x.reshape(-1, classes) * freedom
     kernel = found[:-1] / scale
     return kernel, 0.5 * found[-1] - mean @ kernel
 
