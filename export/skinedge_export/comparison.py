@@ -8,13 +8,12 @@ from sklearn.metrics import roc_auc_score
 from skinedge.text import table
 
 from .data.dataset import Sample
-from .data.split import folds
 from .evaluation import metrics
-from .run import Calibration, Description
+from .run import Calibration, Description, Run
 from .training import calibration
-from .training.predictions import Predictions
+from .training.pipeline import Finished
+from .training.predictions import Predictions, assign_folds, predict
 
-FOLDS = 5
 RESAMPLES = 500
 
 
@@ -42,7 +41,7 @@ def out_of_fold(
 
     A modality whose calibration is still the `initial` one was not fitted at all.
     """
-    assigned, found = np.array(folds(samples, FOLDS, description.recipe.seed)), np.zeros((3, len(samples)))
+    assigned, found = assign_folds(samples, description.recipe.seed), np.zeros((3, len(samples)))
     needed = calibration.least_malignant(description.sensitivity)
     for fold in np.unique(assigned):
         refitted = []
@@ -78,6 +77,16 @@ def compare(samples: list[Sample], before: Answers, after: Answers) -> dict[str,
     gains = [new - old for old, new in pairs if old is not None and new is not None]
     gain = dict(zip(("low", "high"), np.quantile(gains, [0.025, 0.975]).tolist(), strict=True)) if gains else None
     return {"pictures": len(samples), "before": figures(before), "after": figures(after), "auc_gain": gain}
+
+
+def of_fine_tuning(new: Finished, start: Run) -> dict[str, Any] | None:
+    """None where the two cannot be compared."""
+    old, samples = start.read(), new.held_out.samples
+    if not old.calibrations or old.recipe.input_size != new.held_out.store.size or not samples:
+        return None
+    initial = [calibration.inherited(new.description, one.modality) for one in new.description.calibrations]
+    before = answers(predict(start, old, new.held_out), old, old.calibrations)
+    return compare(samples, before, out_of_fold(samples, new.predictions, new.description, initial))
 
 
 def as_table(comparison: dict[str, Any]) -> str:

@@ -9,7 +9,6 @@ import numpy as np
 from skinedge.errors import SkinedgeError
 
 from .. import backbones
-from ..data.split import folds
 from ..data.store import Part
 from ..models import gate as gate_model
 from ..recipe import Member, Segmenter, Trained
@@ -17,11 +16,10 @@ from ..run import Description, Run
 from ..storage import Record
 from . import cnn, distillation, features, gate, head, segmenter
 from .job import Job
-from .predictions import cutter, outputs
+from .predictions import assign_folds, cutter, outputs
 from .request import Log
 from .start import Start
 
-FOLDS = 5
 LEAST_SHARE = 0.1  # Of the pictures, for their modality to count as one that the data has.
 TRAINERS: dict[str, Callable[[Any, Job], Record]] = {
     "cnn": cnn.train,
@@ -65,7 +63,7 @@ class Trainer:
     def out_of_fold(self) -> np.ndarray:
         """(N, M, C) logits of the training pictures, each from members that were trained without it."""
         part = self._job.train
-        assigned = np.array(folds(part.samples, FOLDS, self._job.seed))
+        assigned = assign_folds(part.samples, self._job.seed)
         logits = np.zeros((len(part), len(self._recipe.members), self._job.classes))
         for index, settings in enumerate(self._recipe.members):
             whole = self._job_for(settings)

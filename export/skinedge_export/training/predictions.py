@@ -1,5 +1,6 @@
 """What a run's graphs say of pictures that they were not trained on."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
@@ -10,12 +11,15 @@ from skinedge.picture import Pixels
 
 from ..data.dataset import Sample
 from ..data.diagnoses import code_of
+from ..data.split import folds
 from ..data.store import Part
 from ..models import graph_of
 from ..recipe import Recipe, Trained
 from ..run import Description, Run
 from ..storage import Record
 from .batching import batches, traced
+
+FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,13 @@ class Predictions:
 
     def where(self, kept: np.ndarray) -> "Predictions":
         return Predictions(*(getattr(self, field.name)[kept] for field in fields(self)))
+
+
+def assign_folds(samples: Sequence[Sample], seed: int) -> np.ndarray:
+    """For out-of-fold predictions. With very few lesions, each is a fold."""
+    names, groups = np.unique([sample.group for sample in samples], return_inverse=True)
+    enough = len(names) >= FOLDS and max(Counter(sample.label for sample in samples).values()) >= FOLDS
+    return np.array(folds(samples, FOLDS, seed)) if enough else groups
 
 
 def cutter(run: Run, recipe: Recipe, settings: Trained) -> Callable[[Pixels], Pixels]:
