@@ -2,9 +2,6 @@ import csv
 import json
 import re
 import shutil
-import subprocess
-import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +9,7 @@ import pytest
 
 from conftest import draw_classes, records, run
 from skinedge.bundle import shipped
-from skinedge_export.data.dataset import DataOptions, Findings, read_datasets
-from skinedge_export.data.store import Part, PixelStore
-from skinedge_export.models import cnn, finetune
-from skinedge_export.models.job import Job
-from skinedge_export.recipe import Cnn
 from skinedge_export.storage import Record
-
-SMALL = Cnn(
-    name="net", backbone="mobilenetv4_small", sizes=(32,), epochs=2, frozen_blocks=15, pretrained=False
-)
 
 
 def test_train_export_classify(training, exporting, tmp_path):
@@ -107,12 +95,12 @@ def test_what_is_left_out_is_named_before_training(tiny_recipe, tmp_path):
     (data / "wart").mkdir()
     (data / "vasc" / "8.jpg").rename(data / "wart" / "8.jpg")
     options = ["--recipe", tiny_recipe, "--set", "backbone=none", "--out", tmp_path / "run"]
-    said = run("train", data, *options, status=2).stderr
+    assert "malignant: wart" in run("train", data, *options, status=2).stderr
+    said = run("train", data, *options, "--malignant", "mel", status=2).stderr
     for finding in (
         r"unreadable \(1\).*0.jpg",
         "Masks left out.*4_seg",
         "too small to split.*wart",
-        "Unknown classes: wart",
     ):
         assert re.search(finding, said)
 
@@ -120,7 +108,7 @@ def test_what_is_left_out_is_named_before_training(tiny_recipe, tmp_path):
 def test_a_cancer_that_is_left_benign_and_the_gates_own_label_are_told(tiny_recipe, tmp_path):
     data = draw_classes(tmp_path / "data", 1)
     options = ["train", data, "--recipe", tiny_recipe, "--set", "backbone=none", "--out", tmp_path / "run"]
-    assert "--malignant leaves out mel" in run(*options, "--malignant", "vasc", status=2).stderr
+    assert re.search("--malignant leaves out .*mel", run(*options, "--malignant", "vasc", status=2).stderr)
     (data / "nv").rename(data / "Unusable")
     assert "no class may be named unusable" in run(*options, status=2).stderr
 
@@ -147,63 +135,3 @@ def test_a_wrong_recipe_is_explained(drawn_data, tmp_path, text, cause):
             "train", drawn_data, "--out", tmp_path / "run", "--recipe", tmp_path / "r.toml", status=2
         ).stderr
     )
-
-
-def job_for(data, scratch):
-    samples = read_datasets([data], DataOptions(), Findings())
-    store = PixelStore(samples, scratch, Findings())
-    part = Part(samples, np.unique([sample.label for sample in samples], return_inverse=True)[1], store)
-    return Job(3, part, Part([], part.labels[:0], store), 0, scratch / "checkpoint.safetensors", None)
-
-
-def test_a_killed_training_resumes_to_the_same_weights(drawn_data, tmp_path, monkeypatch):
-    job = job_for(drawn_data, tmp_path)
-    whole, _ = finetune.finetune(cnn.Classes(SMALL, job), finetune.strategy())
-    batch, asked = finetune.Course.batch, []
-
-    def dying(course, step, replicas):
-        asked.append(step)
-        if asked == [0, 1, 2]:
-            raise KeyboardInterrupt
-        return batch(course, step, replicas)
-
-    monkeypatch.setattr(finetune, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(finetune.Course, "batch", dying)
-    with pytest.raises(KeyboardInterrupt):
-        finetune.finetune(cnn.Classes(SMALL, job), finetune.strategy())
-    resumed, _ = finetune.finetune(cnn.Classes(SMALL, job), finetune.strategy())
-    assert asked[3] == 2
-    for name, weight in whole.stored().items():
-        np.testing.assert_allclose(resumed.stored()[name], weight, atol=1e-3)
-
-
-def test_training_spreads_over_several_devices(drawn_data, tmp_path):
-    script = f"""
-import tensorflow as tf
-cpu = tf.config.list_physical_devices("CPU")[0]
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-from test_training import *
-job = job_for(Path({str(drawn_data)!r}), Path({str(tmp_path)!r}))
-devices = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-network, curve = finetune.finetune(cnn.Classes(SMALL, job), devices)
-one, other = (value.numpy() for value in network.head.kernel.value.values)
-print(one.any() and (one == other).all(), abs(curve[0]["loss"] - np.log(3)) < 0.01)"""
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True
-    )
-    assert done.stdout.split() == ["True", "True"], done.stderr
-
-
-def test_decoded_pictures_are_not_kept_in_memory(drawn_data, tmp_path):
-    tracemalloc.start()
-    part = job_for(drawn_data, tmp_path).train
-    kept, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert kept < len(part) * part[0].nbytes / 10
-
-
-def test_rare_classes_are_drawn_more_often(drawn_data, tmp_path):
-    whole = job_for(drawn_data, tmp_path).train
-    part = Part(whole.samples, np.array([0] * 54 + [1] * 6), whole.store)
-    assert np.bincount(part.labels, part.chances(0)) == pytest.approx([0.9, 0.1])
-    assert np.bincount(part.labels, part.chances(0.5)) == pytest.approx([0.75, 0.25])

@@ -6,7 +6,7 @@ from conftest import PIGMENTS, SAMPLE, draw_classes, drifts_of, records, run
 from skinedge import Classifier, SkinedgeError
 from skinedge.bundle import Bundle
 from skinedge.drawn import lesion
-from skinedge_export.models import features
+from skinedge_export.training import features
 from skinedge_export.recipe import load_recipe
 
 SMALL = ["pretrained=false", "sizes=96", "gate.sizes=32", "gate.frozen_blocks=15", "epochs=1"]
@@ -67,9 +67,9 @@ def test_a_users_recipe_mixes_parts_and_computes_shared_features_once(few, tmp_p
         filters = ["canny", "grey"]
         backbones = ["alexnet"]
     """)
-    compute, sources = features._computed, []
+    compute, sources = features._extracted, []
     monkeypatch.setattr(
-        features, "_computed", lambda source, *rest: sources.append(source) or compute(source, *rest)
+        features, "_extracted", lambda source, *rest: sources.append(source) or compute(source, *rest)
     )
     options = ["--recipe", tmp_path / "own.toml", "--out", tmp_path / "run"]
     assert "pretrained = false" in run("train", few, *options, status=2).stderr
