@@ -56,17 +56,20 @@ def multiplied(ham, times, folder):
 
 
 def pipeline(ham, scratch):
+    from skinedge_export.training.job import Job
+
     from skinedge_export.data.dataset import DataOptions, Findings, read_datasets
     from skinedge_export.data.store import Part, PixelStore
-    from skinedge_export.models.cnn import Classes
-    from skinedge_export.models.job import Job
+    from skinedge_export.training.cnn import task_of
     from skinedge_export.recipe import load_recipe
 
     samples = read_datasets([ham], DataOptions(), Findings())[:1000]
-    part = Part(samples, np.zeros(len(samples), int), PixelStore(samples, scratch, Findings()))
-    course = Classes(load_recipe("default").members[0], Job(1, part, part, 0, scratch, None))
+    store = PixelStore(224, scratch)
+    store.add(samples, Findings())
+    part = Part(samples, np.zeros(len(samples), int), store)
+    task = task_of(load_recipe("default").members[0], Job(1, part, part, 0, scratch, None))
     start = time.process_time()
-    count = sum(course.batch(course.steps + step, 1)[0].shape[1] for step in range(50))
+    count = sum(task.batch(task.steps + step, 1)[0].shape[1] for step in range(50))
     print(f"The input pipeline: {count / (time.process_time() - start):.0f} pictures a core-second")
 
 

@@ -86,7 +86,11 @@ def train(
         None if sensitivity is None else _checked(sensitivity),
     )
     if folds:
-        return {"finished": True, "comparison": None, "folds": cross_validation.cross_validate(request, folds, log)}
+        return {
+            "finished": True,
+            "comparison": None,
+            "folds": cross_validation.cross_validate(request, folds, log),
+        }
     finished = pipeline.train(request, log)
     compared = comparison.of_fine_tuning(finished, request.start) if finished and request.start else None
     return {"finished": finished is not None, "comparison": compared}

@@ -29,13 +29,18 @@ def answers(predictions: Predictions, description: Description, calibrations: li
     rows, decided = np.arange(len(predictions.truth)), []
     for one in calibrations:
         decision = calibration.decide(predictions, description, one)
-        decided.append([predictions.truth[rows, decision.scores.argmax(axis=1)], decision.malignancy, decision.refer])
+        decided.append(
+            [predictions.truth[rows, decision.scores.argmax(axis=1)], decision.malignancy, decision.refer]
+        )
     right, malignancy, refer = np.array(decided)[predictions.modalities, :, rows].T
     return Answers(right > 0, malignancy, refer > 0)
 
 
 def out_of_fold(
-    samples: list[Sample], predictions: Predictions, description: Description, initial: list[Calibration | None]
+    samples: list[Sample],
+    predictions: Predictions,
+    description: Description,
+    initial: list[Calibration | None],
 ) -> Answers:
     """Each picture's answer under a calibration and threshold that were fitted without its fold.
 
@@ -49,7 +54,11 @@ def out_of_fold(
             own = predictions.modalities == index
             enough = calibration.malignant_lesions(predictions.where(own), description) >= needed
             others = predictions.where(own & (assigned != fold))
-            refitted.append(final if final == start else calibration.fit(others, description, final.modality, start, enough))
+            refitted.append(
+                final
+                if final == start
+                else calibration.fit(others, description, final.modality, start, enough)
+            )
         found[:, assigned == fold] = answers(predictions.where(assigned == fold), description, refitted)
     return Answers(found[0] > 0, found[1], found[2] > 0)
 
@@ -61,21 +70,29 @@ def compare(samples: list[Sample], before: Answers, after: Answers) -> dict[str,
 
     def auc(scores: np.ndarray, weights: np.ndarray | None = None) -> float | None:
         present = malignant if weights is None else malignant[weights > 0]
-        return float(roc_auc_score(malignant, scores, sample_weight=weights)) if len(set(present)) == 2 else None
+        return (
+            float(roc_auc_score(malignant, scores, sample_weight=weights)) if len(set(present)) == 2 else None
+        )
 
     def figures(model: Answers) -> dict[str, Any]:
         return {
             "sensitivity": metrics.sensitivity(malignant, model.refer, groups),
             "specificity": metrics.specificity(malignant, model.refer, groups),
             "auc": auc(model.malignancy),
-            "balanced_accuracy": float(np.mean([model.right[labels == label].mean() for label in set(labels)])),
+            "balanced_accuracy": float(
+                np.mean([model.right[labels == label].mean() for label in set(labels)])
+            ),
         }
 
     count = groups.max() + 1
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, groups]
     pairs = [(auc(before.malignancy, weights), auc(after.malignancy, weights)) for weights in draws]
     gains = [new - old for old, new in pairs if old is not None and new is not None]
-    gain = dict(zip(("low", "high"), np.quantile(gains, [0.025, 0.975]).tolist(), strict=True)) if gains else None
+    gain = (
+        dict(zip(("low", "high"), np.quantile(gains, [0.025, 0.975]).tolist(), strict=True))
+        if gains
+        else None
+    )
     return {"pictures": len(samples), "before": figures(before), "after": figures(after), "auc_gain": gain}
 
 
@@ -102,10 +119,14 @@ def verdict(comparison: dict[str, Any]) -> str:
     """Whether fine-tuning helped, in plain words."""
     gain = comparison["auc_gain"]
     if gain is None:
-        return "These pictures cannot tell whether the new model is better: it takes benign and malignant ones."
+        return (
+            "These pictures cannot tell whether the new model is better: it takes benign and malignant ones."
+        )
     change = comparison["after"]["auc"] - comparison["before"]["auc"]
     detail = f"its AUC differs by {change:+.3f} ({gain['low']:+.3f} to {gain['high']:+.3f})"
     if gain["low"] > 0:
         return f"The new model is better than the one it started from: {detail}."
     how = "worse" if gain["high"] < 0 else "no better, as far as these pictures show,"
-    return f"The new model is {how} than the one it started from: {detail}. Consider skinedge calibrate instead."
+    return (
+        f"The new model is {how} than the one it started from: {detail}. Consider skinedge calibrate instead."
+    )

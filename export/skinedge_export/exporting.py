@@ -1,88 +1,136 @@
 """`skinedge export`: from a run to a bundle, checked through the runner before it takes its place."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from tqdm import tqdm
 
 from skinedge import bundle
 from skinedge.errors import SkinedgeError
 from skinedge.manifest import (
-    FORMAT_2_REASON_CODES,
     FileEntry,
     GateEntry,
     GraphEntry,
     Manifest,
+    Modality,
     Training,
-    baked_modality,
     encode,
     file_entry,
+    subset_key,
 )
 
-from .convert import tflite as convert
 from .convert.output import replacing
+from .convert.tflite import picture_spec, to_onnx, to_tflite
 from .convert.verify import Check, Verifier, quality
 from .data.diagnoses import name_of
-from .models import graph_of
-from .models.gate import REFUSALS
-from .models.job import Graph
-from .recipe import INPUT_SIZE, Trained
-from .run import Description, Run
+from .models import Graph, gate, graph_of
+from .recipe import Trained
+from .run import Calibration, Description, MemberCalibration, Run
 from .storage import Record, write
 from .targets import TARGETS
-from .training import calibration as tuning
+from .training.calibration import class_priors, ties
+
+FORMATS = ("tflite", "onnx")
+PRECISIONS = ("int8", "float16", "float32")
 
 
 def export(
-    run: Run, out: Path, formats: Sequence[str], precision: str, target: str = "runner"
+    run: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    formats: Sequence[str] = FORMATS,
+    precision: str = "int8",
+    target: str = "runner",
+    members: Sequence[str] | None = None,
 ) -> list[Check]:
-    """Every target is a bundle. Those for phones and the web have more files beside it."""
-    description = run.read()
-    if description.tuning is None:
-        raise SkinedgeError(
-            f"{run.folder} is not finished: repeat its skinedge train command, without --member"
-        )
-    calibrations = description.tuning.members
-    formats, verifier = (
-        TARGETS[target].formats(formats),
-        Verifier(list(run.pictures("validation")), INPUT_SIZE),
-    )
-    with replacing(out) as folder:
+    """Write a trained run as a bundle, and check the files against the float models.
+
+    Args:
+        run: A run's folder, or "shipped".
+        out: The bundle's folder. An earlier bundle there is replaced.
+        formats: "tflite", "onnx" or both.
+        precision: "int8", "float16" or "float32".
+        target: "runner", or "phone" or "web", which write more files beside the bundle's.
+        members: Only these, with the threshold that was fitted for them. The default is all.
+
+    Returns:
+        A check for each file: its `name`, `format`, `bytes`, share of `equal_labels` and `drift`.
+    """
+    formats = [formats] if isinstance(formats, str) else formats or [""]
+    for value, choices in (
+        (precision, PRECISIONS),
+        (target, TARGETS),
+        *((form, FORMATS) for form in formats),
+    ):
+        if value not in choices:
+            raise SkinedgeError(f"expected one of {', '.join(choices)}, got {value!r}")
+    source = Run.named(run)
+    description = source.finished() if members is None else _with_only(source.finished(), members)
+    size, baked = description.recipe.input_size, description.calibrations[0].members
+    formats, verifier = TARGETS[target].formats(formats), Verifier(list(source.pictures("validation")), size)
+    with replacing(Path(out)) as folder:
         entries, tflites, curves = {}, {}, {}
         for settings in tqdm(description.recipe.graphs, "Converting", unit="graph", leave=False):
-            record, name = run.record(settings), settings.name
+            record, name = source.record(settings), settings.name
             # A tree's thresholds and a histogram's edges do not survive rounding.
             form = precision if settings.backbones else "float32"
-            reference = _graph(settings, record, calibrations.get(name), int8=False)
+            reference = _graph(settings, record, baked.get(name), int8=False)
             verifier.expect(settings, reference)
-            graph = _graph(settings, record, calibrations.get(name), True) if form == "int8" else reference
-            tflites[name] = tflite = convert.to_tflite(graph, form, [convert.picture_spec(INPUT_SIZE)])
-            contents = {f: tflite if f == "tflite" else convert.to_onnx(tflite, form) for f in formats}
+            graph = _graph(settings, record, baked.get(name), True) if form == "int8" else reference
+            tflites[name] = tflite = to_tflite(graph, form, [picture_spec(size)])
+            contents = {f: tflite if f == "tflite" else to_onnx(tflite, form) for f in formats}
             entries[name] = GraphEntry(
                 name=name,
                 kind=settings.kind,
-                input_size=INPUT_SIZE,
+                input_size=size,
                 segmented=settings.segmented,
                 crop=getattr(settings, "crop", 0),
                 files={f: _file(folder, f"{name}.{f}", content) for f, content in contents.items()},
             )
             curves[name] = record.facts.get("curve", [])
-        manifest = _manifest(description, entries, precision)
-        _save(folder, manifest)
+        manifest = _manifest(description, entries, source.record(description.recipe.gate), precision)
+        write(folder / bundle.MANIFEST, encode(manifest))
         written = bundle.Bundle(folder)
         verifier.check(written)
-        manifest.quality = quality(written, run)
-        records = {"curves.json": json.dumps(curves).encode(), "seen.txt": run.seen.read_bytes()}
+        manifest.quality = quality(written, source)
+        records = {"curves.json": json.dumps(curves).encode(), "seen.txt": source.seen.read_bytes()}
         records = TARGETS[target].files(written, tflites, records, verifier)
         manifest.records = {name: _file(folder, name, content) for name, content in records.items()}
-        _save(folder, manifest)
+        write(folder / bundle.MANIFEST, encode(manifest))
     return verifier.checks
 
 
-def _graph(settings: Trained, record: Record, calibration: tuning.Calibration | None, int8: bool) -> Graph:
+def _with_only(description: Description, names: Sequence[str]) -> Description:
+    """An early exit is fitted for all members, so fewer have none."""
+    known = [member.name for member in description.recipe.members]
+    names = names.split(",") if isinstance(names, str) else names
+    if not names or set(names) - set(known):
+        raise SkinedgeError(f"expected members among {', '.join(known)}, got {', '.join(names) or 'none'}")
+    if set(names) == set(known):
+        return description
+    if subset_key(set(names)) not in description.calibrations[0].thresholds:
+        raise SkinedgeError(f"the run has no referral threshold for the members {', '.join(names)}")
+    calibrations = [
+        Calibration(
+            one.modality,
+            {name: member for name, member in one.members.items() if name in names},
+            {key: value for key, value in one.thresholds.items() if set(key.split(",")) <= set(names)},
+        )
+        for one in description.calibrations
+    ]
+    recipe = replace(
+        description.recipe, members=tuple(m for m in description.recipe.members if m.name in names)
+    )
+    ranking = [name for name in description.ranking if name in names]
+    return replace(description, recipe=recipe, calibrations=calibrations, ranking=ranking)
+
+
+def _graph(settings: Trained, record: Record, calibration: MemberCalibration | None, int8: bool) -> Graph:
     try:
         graph = graph_of(settings, record, int8)
     except (KeyError, ValueError) as error:
@@ -99,29 +147,40 @@ def _graph(settings: Trained, record: Record, calibration: tuning.Calibration | 
     return calibrated
 
 
-def _manifest(description: Description, entries: dict[str, GraphEntry], precision: str) -> Manifest:
-    assert description.tuning is not None
-    data, recipe, classes = description.data, description.recipe, description.classes
-    weights = {name: calibration.weight for name, calibration in description.tuning.members.items()}
+def _manifest(
+    description: Description, entries: dict[str, GraphEntry], gate_record: Record, precision: str
+) -> Manifest:
+    data, recipe, refusals = description.data, description.recipe, gate.refusals(gate_record)
     return Manifest(
-        classes=classes,
-        names={label: name_of(label) for label in classes},
+        classes=description.classes,
+        names={label: name_of(label) for label in description.classes},
         malignant=description.malignant,
         precision=precision,
         vote=recipe.vote,
-        ties=tuning.ties(recipe.ties, description.tuning, len(classes), recipe.seed),
-        members=[entries[name] for name in weights],
+        ties=ties(description),
+        members=[entries[member.name] for member in recipe.members],
         gate=GateEntry(
-            **asdict(entries["gate"]), refusals=list(REFUSALS.values()), reason_codes=FORMAT_2_REASON_CODES
+            **asdict(entries["gate"]), refusals=list(refusals.values()), reason_codes=list(refusals)
         ),
         segmenter=entries.get("segmenter"),
-        modalities=[baked_modality(None, weights, description.tuning.thresholds, len(classes))],
+        modalities=[modality_of(one, description) for one in description.calibrations],
         training=Training(data=data.sources, pictures=data.pictures, licence=data.licence),
     )
 
 
-def _save(folder: Path, manifest: Manifest) -> None:
-    write(folder / bundle.MANIFEST, encode(manifest))
+def modality_of(calibration: Calibration, description: Description) -> Modality:
+    """Relative to the first modality's calibration, which is inside the graphs."""
+    own, baked = calibration.members, description.calibrations[0].members
+    scales = {name: own[name].scale / baked[name].scale for name in own}
+    return Modality(
+        name=calibration.modality,
+        weights={name: member.weight for name, member in own.items()},
+        scales=scales,
+        biases={name: (own[name].bias - scales[name] * np.array(baked[name].bias)).tolist() for name in own},
+        thresholds=calibration.thresholds,
+        priors=class_priors(description).tolist(),
+        early_exit=calibration.early_exit,
+    )
 
 
 def _file(folder: Path, name: str, content: bytes) -> FileEntry:

@@ -60,13 +60,23 @@ def recalibrate(
     return comparison.compare(samples, before, after)
 
 
-def _read(data: Sequence[Path], options: DataOptions, start: Start, store: PixelStore) -> tuple[list[Sample], Findings]:
+def _read(
+    data: Sequence[Path], options: DataOptions, start: Start, store: PixelStore
+) -> tuple[list[Sample], Findings]:
     """All pictures but those that the user set aside for a test, and those that the model was trained on."""
     known = start.description
-    dataset = for_training(data, options, known_classes=known.classes, known_malignant=known.malignant, readable=store.add)
-    changed = [s.label for s in dataset.samples if s.label in known.classes and s.malignant != (s.label in known.malignant)]
+    dataset = for_training(
+        data, options, known_classes=known.classes, known_malignant=known.malignant, readable=store.add
+    )
+    changed = [
+        s.label
+        for s in dataset.samples
+        if s.label in known.classes and s.malignant != (s.label in known.malignant)
+    ]
     if changed:
-        raise SkinedgeError(f"calibrate cannot change whether {changed[0]} is malignant: leave out --malignant, or train")
+        raise SkinedgeError(
+            f"calibrate cannot change whether {changed[0]} is malignant: leave out --malignant, or train"
+        )
     given, samples = given_parts(dataset.samples, options.split), []
     for sample, seen in zip(dataset.samples, start.seen.find(dataset.samples, ["trained"]), strict=True):
         if seen:
@@ -78,16 +88,20 @@ def _read(data: Sequence[Path], options: DataOptions, start: Start, store: Pixel
     return samples, dataset.findings
 
 
-def _refitted(predictions: Predictions, description: Description, before: Calibration, log: Log) -> Calibration:
-    key, pictures = subset_key(before.members), f"{before.modality or 'all'} pictures"
+def _refitted(
+    predictions: Predictions, description: Description, before: Calibration, log: Log
+) -> Calibration:
+    key, name = subset_key(before.members), f"The threshold for {before.modality or 'all'} pictures"
     lesions = calibration.malignant_lesions(predictions, description)
     needed = calibration.least_malignant(description.sensitivity)
     if lesions < needed:
         log(
-            f"The threshold for {pictures} stays at {before.thresholds[key]:.3f}: the data has {lesions} "
+            f"{name} stays at {before.thresholds[key]:.3f}: the data has {lesions} "
             f"malignant lesions of that kind, and a sensitivity of {description.sensitivity:g} needs {needed}."
         )
         return before
     after = calibration.fit(predictions, description, before.modality, before)
-    log(f"The threshold for {pictures} goes from {before.thresholds[key]:.3f} to {after.thresholds[key]:.3f}.")
+    log(
+        f"{name} goes from {before.thresholds[key]:.3f} to {after.thresholds[key]:.3f}."
+    )
     return after

@@ -197,7 +197,7 @@ class Recipe(Settings, frozen=True):
 def load_recipe(
     source: str | Recipe, epochs: int | None = None, changes: Mapping[str, str] | None = None
 ) -> Recipe:
-    """A built-in recipe by name, a TOML file or a recipe. `epochs` replaces the members', and caps others'."""
+    """From a built-in one's name, a TOML file or a recipe. `epochs` sets the members', and caps others'."""
     built_in = {path.stem: path for path in BUILT_IN.glob("*.toml")}
     name = source if isinstance(source, str) else "of the starting run"
     try:

@@ -16,8 +16,8 @@ from typing import Any
 import msgspec
 
 from skinedge.bundle import MANIFEST, shipped
-from skinedge.manifest import EarlyExit, ModalityName
 from skinedge.errors import SkinedgeError
+from skinedge.manifest import EarlyExit, ModalityName
 from skinedge.report import as_cell
 
 from .data.dataset import Sample
@@ -110,7 +110,9 @@ class Run:
         if not self.folder.exists() or all(name.startswith(".run.json.") for name in os.listdir(self.folder)):
             return None
         if not self.path.exists():
-            raise SkinedgeError(f"{self.folder} is not empty, and is not a skinedge run: choose another --out")
+            raise SkinedgeError(
+                f"{self.folder} is not empty, and is not a skinedge run: choose another --out"
+            )
         return self.read()
 
     def finished(self) -> Description:

@@ -53,7 +53,9 @@ def test_a_class_prior_moves_the_label_toward_that_class():
     predictions = predicted([0, 1, 2] * 300, 1)
 
     def recall(description):
-        decision = calibration.decide(predictions, description, calibration.fit(predictions, description, None))
+        decision = calibration.decide(
+            predictions, description, calibration.fit(predictions, description, None)
+        )
         return np.mean(decision.scores.argmax(axis=1)[1::3] == 1)
 
     assert recall(described(priors={"Melanoma": 3.0})) > recall(described()) + 0.08
@@ -71,10 +73,16 @@ def test_calibration_undoes_overconfidence_and_a_prior_and_discounts_noise():
 
 def test_a_class_with_no_picture_keeps_its_calibration():
     predictions = predicted([1, 2] * 300)
-    assert calibration.calibrate(predictions.logits, predictions.truth).biases[:, 0] == pytest.approx(0, abs=1e-4)
+    assert calibration.calibrate(predictions.logits, predictions.truth).biases[:, 0] == pytest.approx(
+        0, abs=1e-4
+    )
 
 
 def test_no_validation_pictures_leave_members_as_they_are_and_refer_everything():
     fitted = calibration.fit(predicted([0]).where(np.array([False])), described(), None)
     assert fitted.thresholds == {"a": 0, "b": 0, "a,b": 0}
-    assert (fitted.members["a"].scale, fitted.members["a"].bias, fitted.members["a"].weight) == (1, [0, 0, 0], 0.5)
+    assert (fitted.members["a"].scale, fitted.members["a"].bias, fitted.members["a"].weight) == (
+        1,
+        [0, 0, 0],
+        0.5,
+    )

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tracemalloc
 from dataclasses import replace
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -25,7 +24,9 @@ from skinedge_export.training import cnn, distillation, loop
 from skinedge_export.training.job import Job, SoftLabels
 from skinedge_export.training.optimizer import optimizer_for
 
-SMALL = Cnn(name="net", backbone="mobilenetv4_small", sizes=(32,), epochs=2, frozen_blocks=15, pretrained=False)
+SMALL = Cnn(
+    name="net", backbone="mobilenetv4_small", sizes=(32,), epochs=2, frozen_blocks=15, pretrained=False
+)
 
 
 def job_for(data, scratch):
@@ -86,7 +87,13 @@ def test_decoded_pictures_are_not_kept_in_memory(job, tmp_path):
     gc.collect()
     traces = tracemalloc.take_snapshot().traces
     tracemalloc.stop()
-    assert sum(trace.size == job.train[0].nbytes or 0 < trace.size - job.train[0].nbytes < 100 for trace in traces) < 6
+    assert (
+        sum(
+            trace.size == job.train[0].nbytes or 0 < trace.size - job.train[0].nbytes < 100
+            for trace in traces
+        )
+        < 6
+    )
 
 
 def test_rare_classes_are_drawn_more_often(job):
@@ -121,10 +128,14 @@ def test_a_class_that_a_source_lacks_is_not_favoured_in_it(job):
 
 def test_views_get_every_condition_and_every_resize(job, monkeypatch):
     used, resize = set(), augment.cv2.resize
-    spies = [(lambda pixels, rng, c=change: used.add(c) or c(pixels, rng), p) for change, p in augment._CONDITIONS]
+    spies = [
+        (lambda pixels, rng, c=change: used.add(c) or c(pixels, rng), p) for change, p in augment._CONDITIONS
+    ]
     wanted = {change for change, _ in augment._CONDITIONS} | {augment.cv2.INTER_LANCZOS4}
     monkeypatch.setattr(augment, "_CONDITIONS", spies)
-    monkeypatch.setattr(augment.cv2, "resize", lambda *a, **k: used.add(k.get("interpolation")) or resize(*a, **k))
+    monkeypatch.setattr(
+        augment.cv2, "resize", lambda *a, **k: used.add(k.get("interpolation")) or resize(*a, **k)
+    )
     pictures, _ = cnn.task_of(SMALL, job).examples(100, 32, np.random.default_rng(0))
     assert wanted <= used
     assert len({picture.tobytes() for picture in pictures}) == 100
@@ -140,14 +151,19 @@ def test_training_and_export_run_the_same_filters_and_crop(job):
     trained = network.forward(tf.constant(pictures), Mode())["scores"]
     exported = graph_of(settings, record, int8=False)(tf.constant(pictures))["scores"]
     np.testing.assert_allclose(exported, trained, rtol=0.01, atol=0.01)
-    assert not np.allclose(graph_of(SMALL, record, int8=False)(tf.constant(pictures))["scores"], trained, atol=0.01)
+    assert not np.allclose(
+        graph_of(SMALL, record, int8=False)(tf.constant(pictures))["scores"], trained, atol=0.01
+    )
 
 
 def test_muon_treats_every_kernel_but_depthwise_ones_and_the_last(job):
     settings = msgspec.structs.replace(SMALL, backbone="mobilenetv2", head_filters=8)
     network, optimizer = cnn.task_of(settings, job).network(), optimizer_for(settings, 10)
     weights = network.named_weights()
-    with_adam = [optimizer._should_use_adamw(weights[f"{name}.weight"]) for name in ("conv_head", "blocks.0.0.conv_dw", "head")]
+    with_adam = [
+        optimizer._should_use_adamw(weights[f"{name}.weight"])
+        for name in ("conv_head", "blocks.0.0.conv_dw", "head")
+    ]
     assert with_adam == [False, True, True]
     kernel = network.neck.convolutions[0].kernel
     before = kernel.numpy()
@@ -160,7 +176,9 @@ def test_a_student_gets_the_very_views_that_its_teacher_labelled(job):
     teacher = Teacher(mixup=0.5)
     views = Views(job.train, 3, teacher.balance, teacher.mixup)
     # The stand-in's logits are a picture's mean colour.
-    labelled = [distillation.numbered_view(views.draw, teacher, job.seed, n)[1].mean(axis=(0, 1)) for n in range(20)]
+    labelled = [
+        distillation.numbered_view(views.draw, teacher, job.seed, n)[1].mean(axis=(0, 1)) for n in range(20)
+    ]
     settings = msgspec.structs.replace(SMALL, distillation=1.0, consistency=0)
     task = cnn.task_of(settings, replace(job, soft_labels=SoftLabels(teacher, np.array(labelled))))
     pictures, targets = task.examples(16, 32, np.random.default_rng(1))
@@ -171,17 +189,23 @@ def test_a_student_gets_the_very_views_that_its_teacher_labelled(job):
             return {"scores": logits}
 
     targets[:, 2] /= 40
-    losses = [float(task.loss(Saying(), tf.constant(x * targets[:, 2]), targets, Mode())) for x in (0.5, 1, 2)]
+    losses = [
+        float(task.loss(Saying(), tf.constant(x * targets[:, 2]), targets, Mode())) for x in (0.5, 1, 2)
+    ]
     assert np.argmin(losses) == 1
 
 
 @pytest.mark.slow
 def test_a_teacher_learns_and_its_labels_are_kept(job, tmp_path):
     pytest.importorskip("timm", reason="needs the teacher extra")
-    teacher = Teacher(model="test_resnet", pretrained=False, epochs=8, batch=16, learning_rate=3e-3, views=1, conditions=0)
+    teacher = Teacher(
+        model="test_resnet", pretrained=False, epochs=8, batch=16, learning_rate=3e-3, views=1, conditions=0
+    )
     soft = distillation.soft_labels(teacher, job, tmp_path / "labels.safetensors")
     views = Views(job.train, 3, teacher.balance, teacher.mixup)
-    truth = [distillation.numbered_view(views.draw, teacher, job.seed, n)[0].target.argmax() for n in range(60)]
+    truth = [
+        distillation.numbered_view(views.draw, teacher, job.seed, n)[0].target.argmax() for n in range(60)
+    ]
     assert np.mean(soft.logits.argmax(axis=1) == truth) > 0.7
     again = distillation.soft_labels(Teacher(model="none"), job, tmp_path / "labels.safetensors")
     assert (again.logits == soft.logits).all()

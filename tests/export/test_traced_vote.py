@@ -1,15 +1,19 @@
 """The parts of the vote that the export fits or traces."""
 
 import keras
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from skinedge.vote import RULES, Voters, calibrated, vote
-from skinedge_export.training import calibration as tuning
+from skinedge_export.training import calibration
 
 
 def label(members, rule, ranking, seed=0):
-    table = tuning.ties(rule, tuning.Tuning({}, {}, list(ranking)), 3, seed)
+    table = calibration.ties(
+        SimpleNamespace(recipe=SimpleNamespace(ties=rule, seed=seed), ranking=list(ranking), classes="abc")
+    )
     ties = np.array([table[name] for name in sorted(ranking)], np.float32)
     voters = Voters(np.ones(len(members)), np.array([0, 0, 1]), 1.0, ties)
     return vote(np.array([members], np.float32), voters, "max").scores.argmax()

@@ -6,8 +6,8 @@ from conftest import PIGMENTS, SAMPLE, draw_classes, drifts_of, records, run
 from skinedge import Classifier, SkinedgeError
 from skinedge.bundle import Bundle
 from skinedge.drawn import lesion
-from skinedge_export.training import features
 from skinedge_export.recipe import load_recipe
+from skinedge_export.training import features
 
 SMALL = ["pretrained=false", "sizes=96", "gate.sizes=32", "gate.frozen_blocks=15", "epochs=1"]
 RECIPES = {  # Each with its changes, its export's options and its members.

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import click
 
-from ..bundle import shipped
 from ..text import table
 from .options import FOLDER, extra, say
 
@@ -23,10 +22,9 @@ NEXT = {
 def export(run: Path | None, out: Path, target: str, formats: tuple[str, ...], precision: str) -> None:
     """Write a trained RUN as a bundle, and check it. Without RUN, the shipped model."""
     with extra("export"):
-        from skinedge_export import exporting
-        from skinedge_export.run import Run
+        from skinedge_export import export
 
-    checks = exporting.export(Run(run or shipped("run")), out, formats, precision, target)
+    checks = export(run or "shipped", out, formats=formats, precision=precision, target=target)
     rows = [
         [
             c.name,

@@ -10,7 +10,13 @@ from .options import FOLDER, extra, pairs, say
 
 @click.command()
 @click.argument("data", metavar="DATA...", nargs=-1, required=True, type=FOLDER)
-@click.option("--out", metavar="RUN", required=True, type=click.Path(file_okay=False, path_type=Path), help="The run's folder.")
+@click.option(
+    "--out",
+    metavar="RUN",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The run's folder.",
+)
 @click.option("--recipe", metavar="NAME|FILE", help="[default: the starting run's, or else default]")
 @click.option("--start-from", metavar="RUN|shipped", help="Fine-tune this model.")
 @click.option("--sensitivity", type=float, help="The share of malignant lesions to refer.  [default: 0.95]")

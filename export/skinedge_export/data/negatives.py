@@ -77,7 +77,11 @@ def on_a_ground(photo: Pixels, skin: Pixels, rng: np.random.Generator) -> Pixels
     outline = side / 2 + reach * np.column_stack([np.cos(angles), np.sin(angles)])
     inside = cv2.fillPoly(np.zeros((side, side), np.float32), [outline.astype(np.int32)], (1,))
     inside = cv2.blur(inside, (3, 3))
-    colour = np.median(skin[::16, ::16], axis=(0, 1)) if rng.random() < 0.5 else rng.normal(rng.uniform(90, 245), 8, 3)
+    colour = (
+        np.median(skin[::16, ::16], axis=(0, 1))
+        if rng.random() < 0.5
+        else rng.normal(rng.uniform(90, 245), 8, 3)
+    )
     return cv2.blendLinear(photo, np.full_like(photo, colour.clip(0, 255)), inside, 1 - inside)
 
 
@@ -124,7 +128,10 @@ def fur(side: int, rng: np.random.Generator) -> Pixels:
 def fabric(side: int, rng: np.random.Generator) -> Pixels:
     """Woven, knitted or ribbed cloth, with folds."""
     y, x = np.indices((side, side), np.float32)
-    folds, wobble = (cv2.resize(rng.standard_normal((n, n), np.float32), (side, side), interpolation=cv2.INTER_CUBIC) for n in (4, 12))
+    folds, wobble = (
+        cv2.resize(rng.standard_normal((n, n), np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
+        for n in (4, 12)
+    )
     rate, other = np.exp(rng.uniform(-1.5, 0.5)) * np.array([1, rng.choice([0.1, 0.5, 1])], np.float32)
     across, down = np.sin(rate * (x + 4 * folds + wobble)), np.sin(other * (y + 4 * folds))
     weave = across * down if rng.random() < 0.5 else np.maximum(across, down)

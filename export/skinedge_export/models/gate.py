@@ -67,7 +67,7 @@ def exposure(pixels: tf.Tensor | Pixels) -> tf.Tensor:
 
 
 def scores(features: tf.Tensor, arrays: Arrays, count: int) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The `count` modalities' logits, each fault's log odds against them, and the log Mahalanobis distance."""
+    """The `count` modalities' logits, the faults' log odds against them, and a log Mahalanobis distance."""
     kernel, bias = arrays["head.weight"].astype(np.float32), arrays["head.bias"]
     good = features @ kernel[:, :count] + bias[:count]
     faults = features @ kernel[:, count:] + bias[count:] - tf.reduce_max(good, axis=1, keepdims=True)

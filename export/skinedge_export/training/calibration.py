@@ -1,4 +1,4 @@
-"""What is fitted on held-out predictions: each member's calibration and weight, and the referral threshold."""
+"""What is fitted on held-out predictions: each member's calibration and weight, and the threshold."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -76,14 +76,20 @@ def fit(
 
     Without `enough` malignant lesions, the thresholds are 0, which refers every picture.
     """
-    names, log_priors = [member.name for member in description.recipe.members], np.log(class_priors(description))
+    names, log_priors = (
+        [member.name for member in description.recipe.members],
+        np.log(class_priors(description)),
+    )
     start = None
     if initial:
         start = Scaling.of(initial)
         start = start._replace(biases=start.biases - log_priors)
     scaling = calibrate(predictions.logits, predictions.truth, start)
     scaling = scaling._replace(biases=scaling.biases + log_priors)
-    probabilities, malignant = scaling.probabilities(predictions.logits), np.isin(description.classes, description.malignant)
+    probabilities, malignant = (
+        scaling.probabilities(predictions.logits),
+        np.isin(description.classes, description.malignant),
+    )
     if enough is None:
         enough = malignant_lesions(predictions, description) >= least_malignant(description.sensitivity)
     strata = _strata(predictions, description) if enough else []
@@ -91,8 +97,12 @@ def fit(
     thresholds = {}
     sizes = range(1, len(names) + 1) if len(names) <= ALL_SUBSETS else (1, len(names))
     for subset in (list(chosen) for size in sizes for chosen in combinations(range(len(names)), size)):
-        scores = vote(probabilities[:, subset], Voters(scaling.weights[subset], malignant, 1), "soft").malignancy
-        found = (threshold(scores[s], len(set(predictions.lesions[s])), description.sensitivity) for s in strata)
+        scores = vote(
+            probabilities[:, subset], Voters(scaling.weights[subset], malignant, 1), "soft"
+        ).malignancy
+        found = (
+            threshold(scores[s], len(set(predictions.lesions[s])), description.sensitivity) for s in strata
+        )
         thresholds[subset_key(names[index] for index in subset)] = min(found, default=0.0)
     members = {
         name: MemberCalibration(float(scale), bias.tolist(), float(weight))
@@ -127,7 +137,9 @@ def _strata(predictions: Predictions, description: Description) -> list[np.ndarr
     melanoma = malignant & (predictions.truth == mel).all(axis=1)
     places = [True, *(predictions.sources == source for source in set(predictions.sources))]
     sets = [kind & place for kind in (malignant, melanoma) for place in places]
-    return [malignant] * bool(malignant.any()) + [s for s in sets if len(set(predictions.lesions[s])) >= LEAST_STRATUM]
+    return [malignant] * bool(malignant.any()) + [
+        s for s in sets if len(set(predictions.lesions[s])) >= LEAST_STRATUM
+    ]
 
 
 def threshold(malignant_scores: np.ndarray, lesions: int, sensitivity: float) -> float:
@@ -149,7 +161,9 @@ def calibrate(logits: np.ndarray, truth: np.ndarray, start: Scaling | None = Non
     `start`, or no change, when the pictures are few. A class with no picture takes no part.
     """
     count, members, classes = logits.shape
-    start = start or Scaling(np.ones((members, 1)), np.zeros((members, classes)), np.full(members, 1 / members))
+    start = start or Scaling(
+        np.ones((members, 1)), np.zeros((members, classes)), np.full(members, 1 / members)
+    )
     if not count:
         return start
     rarity, present = _rarity(truth), truth.any(axis=0)
@@ -172,7 +186,9 @@ def calibrate(logits: np.ndarray, truth: np.ndarray, start: Scaling | None = Non
 
 def ranking(predictions: Predictions, description: Description) -> list[str]:
     """The members by their balanced accuracy, best first."""
-    right = _rarity(predictions.truth) @ np.take_along_axis(predictions.truth, predictions.logits.argmax(axis=2), 1)
+    right = _rarity(predictions.truth) @ np.take_along_axis(
+        predictions.truth, predictions.logits.argmax(axis=2), 1
+    )
     return [description.recipe.members[index].name for index in np.argsort(-right, kind="stable")]
 
 

@@ -66,7 +66,9 @@ class Classification(Task):
         if self._soft:
             heat = self._soft.teacher.temperature
             wanted = tf.nn.softmax(soft / heat)
-            imitation = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(wanted, outputs["scores"] / heat))
+            imitation = tf.reduce_mean(
+                tf.nn.softmax_cross_entropy_with_logits(wanted, outputs["scores"] / heat)
+            )
             loss += self.settings.distillation * (heat**2 * imitation - loss)
         if repeats := self._repeats(pictures.shape[0], mode.size):
             logs = tf.nn.log_softmax(network.head(outputs["embedding"]))

@@ -30,7 +30,9 @@ def check_installed() -> None:
     try:
         from . import teacher  # noqa: F401
     except ImportError as error:
-        raise SkinedgeError(f'a teacher needs PyTorch and timm ({error}): pip install ".[teacher]"') from error
+        raise SkinedgeError(
+            f'a teacher needs PyTorch and timm ({error}): pip install ".[teacher]"'
+        ) from error
 
 
 def soft_labels(settings: Teacher, job: Job, path: Path) -> SoftLabels:

@@ -53,7 +53,10 @@ def _extracted(source: str, settings: Features, job: Job, rows: np.ndarray) -> t
     arrays = {} if source in DESCRIPTORS else prefixed(source, _frozen(source, settings, job))
     extract = traced(extractor(settings, arrays, (source,), int8=False), job.train.store.size)
     views = (
-        augment.process(augment.light(augment.conditions(augment.view(job.train[index], rng), rng, CONDITIONS), rng, 0.5), rng)
+        augment.process(
+            augment.light(augment.conditions(augment.view(job.train[index], rng), rng, CONDITIONS), rng, 0.5),
+            rng,
+        )
         for index in tqdm(rows, source, unit=" pictures")
     )
     return np.concatenate([extract(job.cut_out(batch)) for batch in batches(views)]), arrays

@@ -76,7 +76,11 @@ class GateViews:
         return negatives.blurred(skin, rng) if kind == "blurred" else skin
 
     def _bare(self, index: int, rng: np.random.Generator) -> Pixels:
-        skin = negatives.plain_corner(self._part[index]) if self._part.samples[index].modality == "clinical" else None
+        skin = (
+            negatives.plain_corner(self._part[index])
+            if self._part.samples[index].modality == "clinical"
+            else None
+        )
         for other in rng.integers(len(self._masked), size=30):
             if skin is not None:
                 return skin
@@ -96,24 +100,34 @@ def train(settings: Gate, job: Job) -> Record:
 def fit_limits(settings: Gate, record: Record, job: Job) -> None:
     rng, arrays, count = np.random.default_rng(job.seed), record.arrays, len(gate.modalities(record))
     # The limits must hold whichever precision is exported.
-    embedders = [traced(cnn.embedding(settings, record, int8), job.train.store.size) for int8 in (False, True)]
+    embedders = [
+        traced(cnn.embedding(settings, record, int8), job.train.store.size) for int8 in (False, True)
+    ]
 
     def measured(pictures: Iterable[Pixels]) -> tuple[np.ndarray, ...]:
-        outputs = [(embedders[at % 2](batch), gate.exposure(batch)) for at, batch in enumerate(batches(pictures))]
+        outputs = [
+            (embedders[at % 2](batch), gate.exposure(batch)) for at, batch in enumerate(batches(pictures))
+        ]
         return tuple(map(np.concatenate, zip(*outputs, strict=True)))
 
     def varied(pixels: Pixels) -> Pixels:
         return augment.process(augment.light(augment.view(pixels, rng), rng, 0.5), rng)
 
-    drawn = rng.choice(len(job.train), np.clip(len(job.train), 3 * DIRECTIONS, MEASURED), p=job.train.chances(0.5))
-    features, exposures = measured(varied(job.train[index]) if at % 2 else job.train[index] for at, index in enumerate(drawn))
+    drawn = rng.choice(
+        len(job.train), np.clip(len(job.train), 3 * DIRECTIONS, MEASURED), p=job.train.chances(0.5)
+    )
+    features, exposures = measured(
+        varied(job.train[index]) if at % 2 else job.train[index] for at, index in enumerate(drawn)
+    )
     pca = PCA(DIRECTIONS, random_state=job.seed).fit(features)
     rest = pca.noise_variance_ + 1e-3 * pca.explained_variance_.mean() + 1e-12
     arrays["centre"] = pca.mean_.astype(np.float32)
     arrays["directions"] = pca.components_.T.astype(np.float32)
     arrays["discounts"] = (1 - rest / (pca.explained_variance_ + rest)).astype(np.float32)
     widest = np.quantile(exposures, 0.995, axis=0)
-    arrays["exposure_limits"] = np.maximum(EXPOSURE_LIMITS, widest + np.array([10, 0.05, 1])).astype(np.float32)
+    arrays["exposure_limits"] = np.maximum(EXPOSURE_LIMITS, widest + np.array([10, 0.05, 1])).astype(
+        np.float32
+    )
 
     held_out = job.validation if len(job.validation) else job.train
     shares = [*(FALSE_REFUSALS[kind] for kind in record.facts["kinds"][count:]), FALSE_DISTANCE]
@@ -121,7 +135,9 @@ def fit_limits(settings: Gate, record: Record, job: Job) -> None:
     for modality in {sample.modality for sample in held_out.samples}:
         part = held_out.where([sample.modality == modality for sample in held_out.samples])
         order = np.resize(rng.permutation(len(part)), np.clip(len(part), 100, MEASURED))
-        features, _ = measured(part[index] if at < len(part) else varied(part[index]) for at, index in enumerate(order))
+        features, _ = measured(
+            part[index] if at < len(part) else varied(part[index]) for at, index in enumerate(order)
+        )
         scores = np.hstack(gate.scores(tf.constant(features), arrays, count)[1:]).T
         tails = np.array([np.quantile(row, 1 - share) for row, share in zip(scores, shares, strict=True)])
         # Few pictures understate the tail, so the limit moves out from it.

@@ -45,7 +45,11 @@ class Trainer:
             if not (self._starts(settings) or self._carried(settings)):
                 for name in settings.backbones:
                     backbones.check(name, settings.sizes, self._job.weights, settings.pretrained)
-            if self._distils(settings) and self._recipe.teacher and not self._run.member(self._recipe.teacher).exists():
+            if (
+                self._distils(settings)
+                and self._recipe.teacher
+                and not self._run.member(self._recipe.teacher).exists()
+            ):
                 distillation.check_installed()
 
     def train(self, graphs: Sequence[Member | Segmenter], log: Log) -> None:
@@ -70,7 +74,12 @@ class Trainer:
             for fold in np.unique(assigned):
                 held = assigned == fold
                 # Soft labels come from a teacher that saw every fold.
-                job = replace(whole, train=part.where(~held), soft_labels=None, checkpoint=whole.checkpoint.with_suffix(".fold"))
+                job = replace(
+                    whole,
+                    train=part.where(~held),
+                    soft_labels=None,
+                    checkpoint=whole.checkpoint.with_suffix(".fold"),
+                )
                 job.checkpoint.unlink(missing_ok=True)
                 record = self._trainer(settings)(settings, job)
                 job.checkpoint.unlink(missing_ok=True)
@@ -96,11 +105,15 @@ class Trainer:
     def _job_for(self, settings: Trained) -> Job:
         run, teacher, soft = self._run, self._recipe.teacher, None
         if teacher and self._distils(settings):
-            soft = distillation.soft_labels(teacher, replace(self._job, checkpoint=run.checkpoint(teacher)), run.member(teacher))
+            soft = distillation.soft_labels(
+                teacher, replace(self._job, checkpoint=run.checkpoint(teacher)), run.member(teacher)
+            )
         return replace(
             self._job,
             checkpoint=run.checkpoint(settings),
-            start=self._start.record(settings, self._description) if self._start and self._starts(settings) else None,
+            start=self._start.record(settings, self._description)
+            if self._start and self._starts(settings)
+            else None,
             soft_labels=soft,
             cut_out=cutter(run, self._recipe, settings),
         )

@@ -26,14 +26,21 @@ def train(settings: Trained, job: Job) -> Record:
     chances = part.chances(BALANCE)
     # The prior of a class with no pictures is nearly 0, so nothing moves its weights.
     offsets = x @ kernel + bias + np.log(part.priors(chances, job.classes))[:, None]
-    change, shift = fitted_change(x, offsets, part.labels, chances, np.where(kernel.any(axis=0), FREEDOM, NEW_CLASS))
-    head = {"head.weight": (kernel + change).astype(np.float32), "head.bias": (bias + shift).astype(np.float32)}
+    change, shift = fitted_change(
+        x, offsets, part.labels, chances, np.where(kernel.any(axis=0), FREEDOM, NEW_CLASS)
+    )
+    head = {
+        "head.weight": (kernel + change).astype(np.float32),
+        "head.bias": (bias + shift).astype(np.float32),
+    }
     return Record(arrays | head, job.start.facts)
 
 
 def logits(settings: Trained, record: Record, job: Job) -> np.ndarray:
     """Of the job's training pictures as they are, from the embeddings that are computed already."""
-    return _embeddings(settings, job, record)[:, 0] @ record.arrays["head.weight"] + record.arrays["head.bias"]
+    return (
+        _embeddings(settings, job, record)[:, 0] @ record.arrays["head.weight"] + record.arrays["head.bias"]
+    )
 
 
 def fitted_change(
@@ -51,11 +58,16 @@ def fitted_change(
     weights = np.repeat(chances * count / views, views)[:, None]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_softmax(rows @ (flat.reshape(-1, classes) * freedom) + offsets.reshape(-1, classes), axis=1)
+        logs = log_softmax(
+            rows @ (flat.reshape(-1, classes) * freedom) + offsets.reshape(-1, classes), axis=1
+        )
         gradient = (rows.T @ (weights * (np.exp(logs) - truth)) * freedom).ravel() + flat
         return -(weights * truth * logs).sum() + flat @ flat / 2, gradient
 
-    found = minimize(loss, np.zeros((width + 1) * classes), jac=True, method="L-BFGS-B").x.reshape(-1, classes) * freedom
+    found = (
+        minimize(loss, np.zeros((width + 1) * classes), jac=True, method="L-BFGS-B").x.reshape(-1, classes)
+        * freedom
+    )
     kernel = found[:-1] / scale
     return kernel, 0.5 * found[-1] - mean @ kernel
 

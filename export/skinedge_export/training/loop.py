@@ -31,7 +31,7 @@ Predict = Callable[[Pixels], tf.Tensor]
 
 
 class Task:
-    """A network's data and loss. A batch depends on the seed and step alone, so a resumed run sees the same."""
+    """A network's data and loss. A batch depends on the seed and step alone, so that a run can resume."""
 
     def __init__(self, settings: Finetuned, job: Job, epoch: int) -> None:
         """`epoch` is in pictures."""
@@ -61,7 +61,9 @@ class Task:
         earlier = [len(self.job.start.facts["curve"])] if self.job.start else []
         rng = np.random.default_rng([self.job.seed, step, *self.settings.name.encode(), *earlier])
         count = math.ceil(self.settings.batch / replicas)
-        pictures, targets = zip(*(self.examples(count, self.size(step), rng) for _ in range(replicas)), strict=True)
+        pictures, targets = zip(
+            *(self.examples(count, self.size(step), rng) for _ in range(replicas)), strict=True
+        )
         return np.stack([self.job.cut_out(share) for share in pictures]), np.stack(targets)
 
 
@@ -86,7 +88,9 @@ def fit(task: Task, devices: tf.distribute.Strategy) -> tuple[Network, Curve]:
     if job.checkpoint.exists():
         saved = Record.load(job.checkpoint)
         # Of a checkpoint whose optimizer kept other moments, the weights and the step count are taken.
-        for index, variable in enumerate(state if len(saved.arrays) == len(state) else state[: len(network.variables) + 1]):
+        for index, variable in enumerate(
+            state if len(saved.arrays) == len(state) else state[: len(network.variables) + 1]
+        ):
             variable.assign(saved.arrays[str(index)])
         curve = saved.facts["curve"]
     elif job.start:

@@ -40,7 +40,9 @@ def train(request: Request, log: Log) -> Finished | None:
     recipe, earlier = request.load_recipe(start), run.earlier()
     names = [settings.name for settings in (*recipe.graphs, *filter(None, [recipe.teacher]))]
     if unknown := set(request.members) - set(names):
-        raise SkinedgeError(f"the recipe has no member {', '.join(sorted(unknown))}: it has {', '.join(names)}")
+        raise SkinedgeError(
+            f"the recipe has no member {', '.join(sorted(unknown))}: it has {', '.join(names)}"
+        )
     store = PixelStore(recipe.input_size, run.scratch())
     dataset, negatives = _read(request, recipe, earlier or (start.description if start else None), store, log)
     recipe = _for_masks(request.load_recipe(start, len(dataset.parts["train"])), dataset, store, start, log)
@@ -82,7 +84,7 @@ def train(request: Request, log: Log) -> Finished | None:
 def _read(
     request: Request, recipe: Recipe, known: Description | None, store: PixelStore, log: Log
 ) -> tuple[Dataset, list[Sample]]:
-    """The data set, and the negatives that the gate learns from. `known` tells which classes are malignant."""
+    """The data set, and the negatives that the gate learns from. `known` tells what is malignant."""
     dataset = for_training(
         request.data,
         request.options,
@@ -138,7 +140,9 @@ def _job(
     return Job(count, part(training), part(validation), seed, Path(request.out), request.weights, by_kind)
 
 
-def _finish(run: Run, description: Description, held_out: Part, predictions: Predictions, log: Log) -> Finished:
+def _finish(
+    run: Run, description: Description, held_out: Part, predictions: Predictions, log: Log
+) -> Finished:
     description.ranking, description.calibrations = calibration.ranking(predictions, description), []
     needed = calibration.least_malignant(description.sensitivity)
     for index, modality in enumerate(gate.accepted(run.record(description.recipe.gate))):
@@ -146,9 +150,10 @@ def _finish(run: Run, description: Description, held_out: Part, predictions: Pre
         initial = calibration.inherited(description, modality)
         description.calibrations.append(calibration.fit(own, description, modality, initial))
         if (lesions := calibration.malignant_lesions(own, description)) < needed:
+            pictures = f"{modality} picture" if modality else "picture"
             log(
                 f"The validation set is too small to fit a referral threshold: it has {lesions} malignant "
-                f"lesions, and {needed} are needed. This model will refer every {f'{modality} ' * bool(modality)}picture."
+                f"lesions, and {needed} are needed. This model will refer every {pictures}."
             )
     run.save(description)
     return Finished(description, held_out, predictions)

@@ -77,7 +77,9 @@ def predict(run: Run, description: Description, part: Part, logits: np.ndarray |
     if logits is None:
         logits = np.empty((len(part), len(recipe.members), len(description.classes)))
         for index, settings in enumerate(recipe.members if samples else ()):
-            logits[:, index] = outputs(settings, run.record(settings), part, cutter(run, recipe, settings))["scores"]
+            logits[:, index] = outputs(settings, run.record(settings), part, cutter(run, recipe, settings))[
+                "scores"
+            ]
     return Predictions(
         logits,
         truth_of(samples, description),

@@ -22,7 +22,7 @@ from .loop import Predict, Task, fit, strategy
 
 
 class Segmentation(Task):
-    """Augmented views with their masks. A small data set's pictures are drawn more often than a large one's."""
+    """Augmented views with their masks. A small data set's pictures are drawn more often."""
 
     settings: Segmenter
 
@@ -43,7 +43,9 @@ class Segmentation(Task):
             masks.append(both[..., 3])
         return np.array(pictures), np.array(masks, np.float32) / 255
 
-    def loss(self, network: SegmentationNetwork, pictures: tf.Tensor, targets: tf.Tensor, mode: Mode) -> tf.Tensor:
+    def loss(
+        self, network: SegmentationNetwork, pictures: tf.Tensor, targets: tf.Tensor, mode: Mode
+    ) -> tf.Tensor:
         logits = network.forward(pictures, mode)["scores"]
         entropy = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits))
         return entropy + tf.reduce_mean(keras.losses.dice(targets, tf.sigmoid(logits), axis=(1, 2)))

@@ -46,7 +46,10 @@ class Start:
 
     def shares(self, recipe: Recipe, settings: Trained) -> bool:
         """Whether the gate or the segmenter can be taken as it is."""
-        same = self._graphs.get(settings.name) == settings and self.description.recipe.input_size == recipe.input_size
+        same = (
+            self._graphs.get(settings.name) == settings
+            and self.description.recipe.input_size == recipe.input_size
+        )
         return same and settings.kind in ("gate", "segmenter") and self.run.member(settings).exists()
 
     def record(self, settings: Trained, new: Description) -> Record:

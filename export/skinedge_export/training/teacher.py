@@ -31,7 +31,9 @@ def train(settings: Teacher, job: Job, views: Views) -> tuple[Callable[[Pixels],
     # bfloat16 doubles the speed where the processor has it, and is far slower elsewhere.
     fast = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
     model = _model(settings, job).to(device, memory_format=torch.channels_last)
-    mean, deviation = (255 * torch.tensor(model.pretrained_cfg[key], device=device) for key in ("mean", "std"))
+    mean, deviation = (
+        255 * torch.tensor(model.pretrained_cfg[key], device=device) for key in ("mean", "std")
+    )
 
     def forward(pictures: Pixels) -> torch.Tensor:
         x = (torch.tensor(pictures, device=device) - mean) / deviation
@@ -74,7 +76,9 @@ def train(settings: Teacher, job: Job, views: Views) -> tuple[Callable[[Pixels],
         return forward(pictures).cpu().numpy()
 
     found = [label for pictures in batches(job.validation) for label in predict(pictures).argmax(axis=1)]
-    return predict, {"balanced_accuracy": balanced_accuracy_score(job.validation.labels, found) if found else None}
+    return predict, {
+        "balanced_accuracy": balanced_accuracy_score(job.validation.labels, found) if found else None
+    }
 
 
 def _model(settings: Teacher, job: Job) -> torch.nn.Module:
