@@ -56,12 +56,11 @@ def multiplied(ham, times, folder):
 
 
 def pipeline(ham, scratch):
-    from skinedge_export.training.job import Job
-
     from skinedge_export.data.dataset import DataOptions, Findings, read_datasets
     from skinedge_export.data.store import Part, PixelStore
-    from skinedge_export.training.cnn import task_of
     from skinedge_export.recipe import load_recipe
+    from skinedge_export.training.cnn import task_of
+    from skinedge_export.training.job import Job
 
     samples = read_datasets([ham], DataOptions(), Findings())[:1000]
     store = PixelStore(224, scratch)

@@ -97,11 +97,9 @@ def _refitted(
     if lesions < needed:
         log(
             f"{name} stays at {before.thresholds[key]:.3f}: the data has {lesions} "
-            f"malignant lesions of that kind, and a sensitivity of {description.sensitivity:g} needs {needed}."
+            f"such malignant lesions, and a sensitivity of {description.sensitivity:g} needs {needed}."
         )
         return before
     after = calibration.fit(predictions, description, before.modality, before)
-    log(
-        f"{name} goes from {before.thresholds[key]:.3f} to {after.thresholds[key]:.3f}."
-    )
+    log(f"{name} goes from {before.thresholds[key]:.3f} to {after.thresholds[key]:.3f}.")
     return after

@@ -1,6 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from skinedge.vote import Voters, calibrated
+from skinedge_export.exporting import modality_of
 from skinedge_export.recipe import Cnn, Recipe
 from skinedge_export.run import Data, Description
 from skinedge_export.training import calibration
@@ -86,3 +90,16 @@ def test_no_validation_pictures_leave_members_as_they_are_and_refer_everything()
         [0, 0, 0],
         0.5,
     )
+
+
+def test_a_bundle_gives_the_second_modality_its_own_calibration():
+    description, predictions = described(), predicted([0, 1, 2] * 50)
+    shifted = replace(predictions, logits=3 * predictions.logits + [2, 0, -1])
+    description.calibrations = [calibration.fit(p, description, None) for p in (predictions, shifted)]
+    first, second = (
+        calibration.Scaling.of(one).probabilities(predictions.logits) for one in description.calibrations
+    )
+    entry = modality_of(description.calibrations[1], description)
+    tables = np.array([*entry.scales.values()])[:, None], np.array([*entry.biases.values()])
+    np.testing.assert_allclose(calibrated(first, Voters(None, None, 0, None, tables)), second, atol=1e-6)
+    assert np.abs(first - second).max() > 0.1

@@ -1,8 +1,8 @@
 """The parts of the vote that the export fits or traces."""
 
-import keras
 from types import SimpleNamespace
 
+import keras
 import numpy as np
 import pytest
 
