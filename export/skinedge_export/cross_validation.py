@@ -38,7 +38,7 @@ def cross_validate(request: Request, count: int, log: Log) -> list[dict[str, Any
         run = Run(folder / "run")
         pipeline.train(replace(request, out=run.folder, fold=(index, count)), log)
         exporting.export(run.folder, folder / "bundle", formats=["tflite"])
-        tested = run.pictures("test")
+        tested = {sample.path: sample.label for sample in run.samples("test")}
         samples = read_datasets(request.data, request.options, Findings())
         if run.read().recipe.binary:  # The run knows which classes the user called malignant.
             samples = [replace(s, label=tested.get(s.path.resolve(), s.label)) for s in samples]

@@ -26,8 +26,9 @@ from skinedge.manifest import (
 
 from .convert.output import replacing
 from .convert.tflite import picture_spec, to_onnx, to_tflite
-from .convert.verify import Check, Verifier, quality
+from .convert.verify import Check, Verifier
 from .data.diagnoses import name_of
+from .evaluation.summary import quality
 from .models import Graph, gate, graph_of
 from .recipe import Trained
 from .run import Calibration, Description, MemberCalibration, Run
@@ -72,7 +73,10 @@ def export(
     source = Run.named(run)
     description = source.finished() if members is None else _with_only(source.finished(), members)
     size, baked = description.recipe.input_size, description.calibrations[0].members
-    formats, verifier = TARGETS[target].formats(formats), Verifier(list(source.pictures("validation")), size)
+    formats, verifier = (
+        TARGETS[target].formats(formats),
+        Verifier([s.path for s in source.samples("validation")], size),
+    )
     with replacing(Path(out)) as folder:
         entries, tflites, curves = {}, {}, {}
         for settings in tqdm(description.recipe.graphs, "Converting", unit="graph", leave=False):
@@ -97,7 +101,7 @@ def export(
         write(folder / bundle.MANIFEST, encode(manifest))
         written = bundle.Bundle(folder)
         verifier.check(written)
-        manifest.quality = quality(written, source)
+        manifest.quality = quality(folder, source.samples("test"))
         records = {"curves.json": json.dumps(curves).encode(), "seen.txt": source.seen.read_bytes()}
         records = TARGETS[target].files(written, tflites, records, verifier)
         manifest.records = {name: _file(folder, name, content) for name, content in records.items()}

@@ -174,11 +174,26 @@ class Run:
                 table.writerow(map(as_cell, (*cells, *more)))
         write(self.folder / "split.csv", text.getvalue())
 
-    def pictures(self, part: str) -> dict[Path, str]:
-        """One part's files that are still there, with labels as CSV cells. The shipped run has none."""
+    def samples(self, part: str) -> list[Sample]:
+        """One part's pictures that are still there. The shipped run has none."""
         path = self.folder / "split.csv"
         if not path.exists():
-            return {}
+            return []
+        labels = {as_cell(label): label for label in self.read().classes}
         with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
             rows = [row for row in csv.DictReader(file) if row.get("split") == part and row.get("path")]
-        return {Path(row["path"]): row["label"] for row in rows if Path(row["path"]).is_file()}
+        return [
+            Sample(
+                row["image_id"],
+                Path(row["path"]),
+                labels.get(row["label"], row["label"]),
+                fields={},
+                digest="",
+                source=row.get("source", ""),
+                group=row["group"],
+                lesion=row.get("lesion", row["group"]),
+                modality=row.get("modality") or None,
+            )
+            for row in rows
+            if Path(row["path"]).is_file()
+        ]

@@ -12,21 +12,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import tensorflow as tf
-from sklearn.metrics import recall_score
-from tqdm import tqdm
 
-from skinedge import Classifier
 from skinedge.backends.choose import open_graph
 from skinedge.bundle import Bundle, Graph
 from skinedge.drawn import lesion
 from skinedge.errors import SkinedgeError
-from skinedge.manifest import Quality
 from skinedge.picture import Pixels, load
-from skinedge.report import as_cell
 from skinedge.vote import calibrated, vote
 
 from ..recipe import Trained
-from ..run import Run
 
 REAL_PICTURES, DRAWN_PICTURES = 100, 20
 MOST_DRIFT = 0.15  # The share of a graph's probability that may move, on average.
@@ -197,27 +191,3 @@ def _drift(got: np.ndarray, wanted: np.ndarray) -> float:
 def _steady(answers: np.ndarray) -> np.ndarray:
     """The gate's scores have no margin, so its answer is clear where all `nudged` copies get it too."""
     return (answers == answers[:, :1]).all(axis=1)
-
-
-def quality(written: Bundle, run: Run) -> Quality | None:
-    """Balanced accuracy on the run's test pictures, through the runner, where they are at hand."""
-    if not (pictures := run.pictures("test")):
-        return None
-    results = Classifier(written.folder, BACKENDS[next(iter(written.gate.files))], gate=False).classify_many(
-        pictures
-    )
-    judged = [r for r in tqdm(results, "Testing", len(pictures), leave=False) if r.status == "ok"]
-    if not judged:
-        return None
-    truth = [pictures[Path(result.path or "")] for result in judged]
-    said = {member.name: [r.members[i].label for r in judged] for i, member in enumerate(judged[0].members)}
-
-    def balanced(labels: Sequence[str | None]) -> float:
-        cells = list(map(as_cell, labels))
-        return round(float(recall_score(truth, cells, labels=sorted(set(truth)), average="macro")), 4)
-
-    return Quality(
-        test_pictures=len(judged),
-        balanced_accuracy=balanced([result.label for result in judged]),
-        members={name: balanced(labels) for name, labels in said.items()},
-    )
