@@ -128,9 +128,8 @@ def main():
     for name, change in CHANGES.items():
         rng = np.random.default_rng(0)
         answers = [r.refer for r in classifier.classify_many(changed(path, change, rng) for path in paths)]
-        print(
-            f"{name}: {answers.count(False) / len(paths):.1%} lost, {answers.count(None) / len(paths):.1%} refused"
-        )
+        lost, refused = (answers.count(answer) / len(paths) for answer in (False, None))
+        print(f"{name}: {lost:.1%} lost, {refused:.1%} refused")
 
 
 if __name__ == "__main__":

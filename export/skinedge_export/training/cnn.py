@@ -1,6 +1,6 @@
 """Training a CNN to classify."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import tensorflow as tf
@@ -98,13 +98,13 @@ def task_of(settings: Cnn, job: Job) -> Classification:
 
 
 def train(settings: Cnn, job: Job) -> Record:
-    return trained(task_of(settings, job))
+    return trained(task_of(settings, job), representative(job))
 
 
-def trained(task: Classification) -> Record:
-    """With the ranges of its activations, which an export needs from real pictures."""
+def trained(task: Classification, typical: Iterable[Pixels]) -> Record:
+    """With the ranges of its activations on `typical` batches, which an export to int8 needs."""
     network, curve = fit(task, strategy())
     arrays = network.stored()
     network.restore(arrays)
-    pictures = (network.prepare(tf.constant(batch)).numpy() for batch in representative(task.job))
+    pictures = (network.prepare(tf.constant(batch)).numpy() for batch in typical)
     return Record(arrays | network.backbones[0].measure(pictures, task.settings.sizes[-1]), {"curve": curve})

@@ -28,6 +28,7 @@ FALSE_REFUSALS = {"swapped": 0.002, "blurred": 0.001, "bare": 0.0005, "clinical"
 FALSE_DISTANCE = 0.003
 EPOCH = 8000
 DIRECTIONS = 64
+RANGE_BATCHES = 8
 MEASURED = 2500  # Pictures that the distance, and then the limits, are fitted on.
 
 
@@ -91,7 +92,9 @@ class GateViews:
 def train(settings: Gate, job: Job) -> Record:
     views = GateViews(job)
     own = replace(job, classes=len(views.kinds), validation=job.validation.where([]))
-    record = trained(Classification(settings, own, views.draw, min(EPOCH, 2 * len(job.train))))
+    task = Classification(settings, own, views.draw, min(EPOCH, 2 * len(job.train)))
+    # Ranges from good pictures alone would clip, in int8, just what makes a bad one stand out.
+    record = trained(task, (task.batch(step, 1)[0][0] for step in range(min(task.steps, RANGE_BATCHES))))
     record.facts |= {"kinds": views.kinds, "modalities": views.modalities}
     fit_limits(settings, record, job)
     return record
