@@ -4,8 +4,8 @@ Three kinds of border are trimmed:
 
 - black, of any shape;
 - neutral dark grey, of any shape, around something much brighter: a clip-on dermatoscope's surround;
-- any other plain colour, but only where it ends in straight, sharp edges. No lesion has those, so plain
-  skin is never taken for a border.
+- any other plain colour, but only where it ends in straight edges, and one is sharp. No lesion has those,
+  so plain skin is never taken for a border.
 """
 
 from typing import Any
@@ -50,7 +50,11 @@ def _inside_black(pixels: Pixels) -> _Lines | None:
 def _inside_plain(pixels: Pixels) -> _Lines | None:
     """Tries the colour of each side that is plain."""
     for side in (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]):
-        colour = np.sort(side, axis=0)[len(side) // 2].tolist()
+        ordered, count = np.sort(side, axis=0, kind="stable"), len(side)
+        low, colour, high = (ordered[at].tolist() for at in (count // 4, count // 2, (3 * count - 1) // 4))
+        # The quartiles rule out most sides, at less cost.
+        if any(max(b - a, c - b) > PLAIN for a, b, c in zip(low, colour, high, strict=True)):
+            continue
         if (_distance(side, colour) <= PLAIN).mean() < 0.75:
             continue
         distance = _distance(pixels, colour)
@@ -79,21 +83,25 @@ def _around(content: np.ndarray) -> _Lines | None:
 
 
 def _rectangle(distance: np.ndarray) -> _Lines | None:
-    """The box of a photo with straight, sharp edges. Sparse lines, such as a caption's, stay outside it."""
+    """The box of a photo with straight edges. Sparse lines, such as a caption's, stay outside it."""
     content = distance > NOISE
     columns, rows = (content.mean(axis=axis) for axis in (0, 1))
     if not (lines := _spanned(columns > columns.max() / 2, rows > rows.max() / 2)):
         return None
     left, top, right, bottom = lines
+    sharp = []
     for across, start, end in ((distance[:, left:right], top, bottom), (distance[top:bottom].T, left, right)):
         step = 2 + len(across) // 100
         if end - start <= step:
             return None
         for ordered, edge in ((across, start), (across[::-1], len(across) - end)):
             outer, inner = ordered[max(0, edge - step)], ordered[edge + step]
-            if edge and ((outer > NOISE).mean() > 0.2 or (inner > 2 * NOISE).mean() < 0.7):
-                return None
-    return lines
+            if edge:
+                if (outer > NOISE).mean() > 0.2:
+                    return None
+                sharp.append((inner > 2 * NOISE).mean() >= 0.7)
+    # Along some edges, the photo may have nearly the border's colour.
+    return lines if any(sharp) else None
 
 
 def _spanned(columns: np.ndarray, rows: np.ndarray) -> _Lines | None:
