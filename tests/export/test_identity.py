@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 from folders import lay_out, noise, refusal, shown
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from conftest import encoded, records, run
 from skinedge import SkinedgeError
@@ -66,6 +66,15 @@ def test_copies_without_a_name_are_known_by_their_looks(tmp_path):
     assert found.groups() == sorted(map(list, zip(list(files)[::2], list(files)[1::2], strict=True)))
 
 
+def test_small_spots_on_plain_skin_are_different_pictures(tmp_path):
+    files = {}
+    for seed in range(8):
+        skin = Image.blend(Image.new("RGB", (240, 180), "tan"), noise(seed).resize((240, 180)), 0.03)
+        ImageDraw.Draw(skin).ellipse((114, 87, 130, 103), "black")
+        files[f"{('mel', 'nv')[seed % 2]}/{seed}.png"] = skin
+    assert len(shown(tmp_path, files).groups()) == 8
+
+
 def test_a_turned_copy_under_another_label_is_a_conflict_and_plain_pictures_are_no_copies(tmp_path):
     files = {"mel/a.png": noise(1), "nv/b.png": noise(1).transpose(Image.Transpose.ROTATE_90)}
     plain = {"mel/c.png": Image.new("RGB", (40, 40), "red"), "nv/d.png": Image.new("RGB", (40, 40), "pink")}
@@ -89,6 +98,9 @@ def test_copies_in_two_parts_never_stay_there(tmp_path):
     copies = ["train/mel/x1_jpg.rf.01.jpg", "test/mel/x1_jpg.rf.02.jpg"]
     found = shown(tmp_path, files | dict.fromkeys(copies, ""))
     assert found[copies[0]]["part"] == found[copies[1]]["part"] and "Split again" in found.said
+    rows = "".join(f"{name},{name.split('/')[0]}\n" for name in [*files, *copies])
+    given = lay_out(tmp_path.with_name("given"), {"split.csv": f"path,split\n{rows}"}) / "split.csv"
+    assert shown(tmp_path, {}, "--split", given).keys() == {*files, copies[0]}
     assert "leaks" in refusal(tmp_path, {"test/nv/again.jpg": "train/nv/train1.jpg"})
 
 

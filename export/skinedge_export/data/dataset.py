@@ -109,7 +109,7 @@ def for_evaluation(
     samples = read_datasets(folders, options, findings, known_classes)
     _mark_malignant(samples, options.malignant, known_classes, known_malignant, findings)
     if options.split:
-        given = given_parts(samples, options.split, findings, options.id_column)
+        samples, given = given_parts(samples, options.split, findings, options.id_column)
         samples = [sample for sample in samples if given.get(sample.group) == "test"]
         if not samples:
             raise _refusal(f"{options.split} puts none of these pictures in the test part", findings)

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from skinedge.decode import read
 from skinedge.errors import PictureError
 from skinedge.files import PICTURE_SUFFIXES
-from skinedge.picture import load
 
 from . import perceptual
 from .samples import Findings, Sample
@@ -66,13 +66,11 @@ def identified(samples: list[Sample], findings: Findings) -> list[Sample]:
 
     def identify(sample: Sample) -> str | None:
         try:
-            pixels = load(sample.path, perceptual.SIDE).pixels
-            with sample.path.open("rb") as file:
-                sample.digest = hashlib.file_digest(file, "sha256").hexdigest()
+            file = read(sample.path)
+            sample.hash, sample.colour = perceptual.hash_and_colour(file)
         except (PictureError, OSError) as error:
-            return f"{sample.path} ({error})"
-        sample.hash = perceptual.perceptual_hash(pixels)
-        sample.colour = tuple(pixels.reshape(-1, 3).mean(axis=0).tolist())
+            return f"{sample.path} ({getattr(error, 'strerror', None) or error})"
+        sample.digest = hashlib.sha256(file).hexdigest()
         return None
 
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
@@ -91,8 +89,8 @@ def look_alike(paths: Sequence[Path]) -> bool:
     first = None
     for path in paths:
         try:
-            own = perceptual.perceptual_hash(load(path, perceptual.SIDE).pixels)
-        except PictureError:
+            own, _ = perceptual.hash_and_colour(read(path))
+        except (PictureError, OSError):
             continue
         first = first or own
         if not (first and own and perceptual.distance(first, own) <= perceptual.MAX_DISTANCE):

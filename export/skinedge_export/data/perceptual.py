@@ -1,31 +1,54 @@
 """A perceptual hash that survives flips, quarter turns, resizing and resaving, and a search for near ones.
 
-The hash is the signs of 192 cosine coefficients of the picture. The coarsest are left out, since every
-lesion is a dark spot in the middle. A flip or a turn only inverts and permutes these bits.
+The hash is the signs of 192 cosine coefficients of the picture's texture. The usual hash of its brightness
+would not do: to that, all small dark spots on plain skin are one picture. A flip or a turn only inverts and
+permutes the bits. The whole frame is hashed, so that `seen.txt` does not depend on how borders are trimmed.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-SIDE = 64  # Of the square that is hashed.
+from skinedge.decode import decode
+from skinedge.picture import _as_picture_errors
+
 BYTES = 24
 MAX_DISTANCE = 30  # Bits in which two copies may differ. Unrelated pictures differ in about 96.
 
-_ORDERS = np.arange(14)
-_COSINES = np.cos(np.outer(_ORDERS, np.arange(SIDE) + 0.5) * np.pi / SIDE) / SIDE
-_KEPT = np.maximum.outer(_ORDERS, _ORDERS) >= 2
+_SIDE = 64
+_ORDERS = np.arange(16)
+_COSINES = np.cos(np.outer(_ORDERS, np.arange(_SIDE) + 0.5) * np.pi / _SIDE)
+_KEPT = np.maximum.outer(_ORDERS, _ORDERS) >= 8
 _TRANSPOSED = (np.cumsum(_KEPT).reshape(_KEPT.shape) - 1).T[_KEPT]
 _ODD_ROW, _ODD_COLUMN = (orders % 2 == 1 for orders in np.nonzero(_KEPT))
 _ONES = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 _ROUNDS, _MOST_COMPARED = 60, 8
 
 
-def perceptual_hash(pixels: NDArray[np.uint8]) -> bytes | None:
-    """Of (SIDE, SIDE, 3) pixels. None where there is too little detail to tell pictures apart."""
-    coefficients = (_COSINES @ (pixels @ np.array([0.299, 0.587, 0.114])) @ _COSINES.T)[_KEPT]
-    return np.packbits(coefficients > 0).tobytes() if (abs(coefficients) > 0.005).mean() > 0.5 else None
+def _gaussian(sigma: float) -> NDArray[np.float64]:
+    weights = np.exp(-0.5 * (np.subtract.outer(np.arange(_SIDE), np.arange(_SIDE)) / sigma) ** 2)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+_FINE, _WIDE = _gaussian(2), _gaussian(3)
+
+
+def hash_and_colour(file: bytes) -> tuple[bytes | None, tuple[int, ...]]:
+    """Its hash, or None if it has too little detail to be told from others, and its mean colour."""
+    with _as_picture_errors():
+        image, (width, height) = decode(file, (2 * _SIDE, 2 * _SIDE))
+        image = image if image.mode == "RGB" else image.convert("RGB")
+        scale = round(width / image.width)  # A reduced JPEG's last row and column are only partly there.
+        box = (0, 0, min(width / scale, image.width), min(height / scale, image.height))
+        grey = np.asarray(image.convert("F").resize((_SIDE, _SIDE), Image.Resampling.HAMMING, box))
+        colour = tuple(image.reduce(image.size).tobytes())
+    texture = grey - _FINE @ grey @ _FINE.T
+    texture /= _WIDE @ abs(texture) @ _WIDE.T + 1.5  # So that faint skin counts as much as a sharp edge.
+    coefficients = (_COSINES @ texture @ _COSINES.T)[_KEPT]
+    detailed = (abs(coefficients) > 0.01).mean() > 0.6
+    return np.packbits(coefficients > 0).tobytes() if detailed else None, colour
 
 
 def distance(one: bytes, other: bytes) -> int:

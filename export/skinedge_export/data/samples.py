@@ -47,7 +47,7 @@ class Sample:
     """The folder or table within which its patient and lesion ids have a meaning."""
     hash: bytes | None = None
     """Its perceptual hash. A picture with no detail has none."""
-    colour: tuple[float, ...] = ()
+    colour: tuple[int, ...] = ()
     """Its mean red, green and blue."""
     copies: list["Sample"] = field(default_factory=list)
     """The same picture under other names or in other folders. These are not used."""

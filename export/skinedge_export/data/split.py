@@ -30,13 +30,10 @@ def split(
 
     With `fold`, (which, of how many), that fold is the test. A given test part then stays out of all folds.
     """
-    given = given_parts(samples, table, findings, id_column)
+    samples, given = given_parts(samples, table, findings, id_column)
     groups: dict[str, list[Sample]] = defaultdict(list)
     for sample in samples:
-        if table and sample.group not in given:
-            findings.add(f"Left out, not in {table.name}", sample.path)
-        else:
-            groups[sample.group].append(sample)
+        groups[sample.group].append(sample)
     if fold:
         groups = {name: group for name, group in groups.items() if given.get(name) != "test"}
         given = _fold(groups, *fold, seed)
@@ -82,11 +79,11 @@ def folds(samples: Sequence[Sample], count: int, seed: int) -> list[int]:
 
 def given_parts(
     samples: list[Sample], table: Path | None, findings: Findings, id_column: str | None = None
-) -> dict[str, str]:
-    """The part of each group that `table` gives, or else the data itself.
+) -> tuple[list[Sample], dict[str, str]]:
+    """The samples to use, and the part of each group that `table` gives, or else the data itself.
 
-    A picture, lesion or patient in two parts is an error. So are copies in two parts of `table`. Where
-    the data's own split parts copies, their group gets no part, and is drawn again.
+    A file, lesion or patient in two parts is an error. Copies in two parts are not, since published splits
+    have them: `table` loses the held-out ones, and in the data's own split their group is drawn again.
     """
     files = [(sample.group, file) for sample in samples for file in (sample, *sample.copies)]
     listed = _listed([file for _, file in files], table, id_column) if table else {}
@@ -101,7 +98,7 @@ def given_parts(
                     f"the split puts {file.id} in {part!r}: expected train, validation or test"
                 )
             groups[group][PARTS[part]] = file.path.name
-            for key in [group] if table else stated_keys(file):
+            for key in stated_keys(file):
                 stated[group, key][PARTS[part]] = file.path.name
     leaks = {key[0]: parts for key, parts in stated.items() if len(parts) > 1}
     if leaks:
@@ -109,16 +106,28 @@ def given_parts(
             ", ".join(f"{name} in {part}" for part, name in parts.items()) for parts in leaks.values()
         )
         raise SkinedgeError(
-            f"the split leaks: {len(leaks):,} lesions, patients or copies are in more than one "
+            f"the split leaks: {len(leaks):,} lesions, patients or files are in more than one "
             f"part ({'; '.join(list(examples)[:5])}). Give a split that keeps them together, with --split"
         )
+    if table:
+        given = {group: min(parts, key=list(PARTS.values()).index) for group, parts in groups.items()}
+        kept = []
+        for sample in samples:
+            if sample.group not in given:
+                findings.add(f"Left out, not in {table.name}", sample.path)
+            elif all(PARTS.get(part) == given[sample.group] for part in listed.get(sample.path, ())):
+                kept.append(sample)
+            else:
+                cause = f"as the picture or its lesion has a copy in the {given[sample.group]} part"
+                findings.add(f"Left out, {cause}", sample.path)
+        return kept, given
     for parts in groups.values():
         if len(parts) > 1:
             findings.add("Split again, as copies lay in different parts", " and ".join(parts.values()))
     given = {group: next(iter(parts)) for group, parts in groups.items() if len(parts) == 1}
     # A folder named Training_Input that holds everything is no split.
     whole = len(set(given.values())) == 1 and len(given) == len({group for group, _ in files})
-    return {} if whole and not table else given
+    return samples, {} if whole else given
 
 
 def _listed(files: list[Sample], table: Path, id_column: str | None) -> dict[Path, set[str]]:
