@@ -1,4 +1,5 @@
 import re
+import runpy
 
 import pytest
 
@@ -14,3 +15,8 @@ PAGES = [
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_the_codes():
+    written = runpy.run_path(ROOT / "docs" / "reference.py")["page"]()
+    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == written, "run docs/reference.py"
