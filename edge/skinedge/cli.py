@@ -1,7 +1,7 @@
 """The `skinedge` command. Each subcommand is a module of `commands`, imported when it is called."""
 
 import gc
-import importlib.util
+import importlib
 import io
 import os
 import sys
@@ -28,7 +28,7 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS or not importlib.util.find_spec(f"skinedge.commands.{cmd_name}"):
+        if cmd_name not in COMMANDS:
             return None
         gc.disable()  # Imports make many objects and no garbage.
         try:

@@ -43,6 +43,6 @@ def test_the_box_of_any_pixels_is_never_empty(height, width, seed):
 
 def test_a_border_is_trimmed_where_one_edge_of_the_photo_has_nearly_its_colour():
     photo = np.array(SMALL)
-    photo[:12] = 128 + 18
+    photo[:12, ::2], photo[:12, 1::2] = 128 + 18, 128 - 18
     framed = np.pad(photo, ((50, 50), (50, 50), (0, 0)), constant_values=128)
     assert content_box(framed) == pytest.approx((1 / 6, 1 / 5, 5 / 6, 4 / 5), abs=BOX_TOLERANCE)

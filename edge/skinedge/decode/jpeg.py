@@ -67,12 +67,12 @@ def decode(data: bytes, at_least: tuple[int, int]) -> tuple[Image.Image, tuple[i
     if progressive and not _has_all_scans(body, start, image.layers):
         raise PictureError("damaged or cut off (its last scans are missing)")
     scale = size if progressive and end < 0 else at_least  # The last scan has only the finest detail.
-    image = _decoded(body, at_least)
-    if end < 0 or _ends_in_grey(image):
-        plain = image if scale == at_least else _decoded(body, scale)
+    whole = _decoded(body, at_least)
+    if end < 0 or _ends_in_grey(whole):
+        plain = whole if scale == at_least else _decoded(body, scale)
         if plain.tobytes() != _decoded(body + _FILLER, scale).tobytes():
             raise PictureError("damaged or cut off (its last rows are missing)")
-    return image, size
+    return whole, size
 
 
 def _decoded(body: bytes, at_least: tuple[int, int]) -> Image.Image:
