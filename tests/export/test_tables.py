@@ -146,10 +146,10 @@ def test_one_hot_columns_are_classes_whatever_their_names(tmp_path):
 
 def test_texts_compare_in_one_normal_form_and_every_column_is_kept(tmp_path):
     apart = unicodedata.normalize("NFD", "é")
-    table = f"image,label,site,Seen By\né,Café,Rücken,甲\n{apart}2,caf{apart},Ru\u0308cken,乙\n"
+    table = f"image,label,site,Seen By\né,Café,Rücken,Dr 甲\n{apart}2,caf{apart},Ru\u0308cken,乙\n"
     one, two = read(lay_out(tmp_path, {f"{apart}.jpg": "", "é2.jpg": "", "t.csv": table}))
     assert one.label == two.label == "café" and one.value("site") == two.value("SITE") == "rücken"
-    assert [one.value("seen_by"), one.value("source"), one.value("nothing")] == ["甲", tmp_path.name, ""]
+    assert [one.value("seen_by"), one.value("source"), one.value("nothing")] == ["Dr 甲", tmp_path.name, ""]
 
 
 def test_image_type_gives_the_modality(tmp_path):

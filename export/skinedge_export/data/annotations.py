@@ -42,7 +42,7 @@ def expanded(records: Sequence[_Record]) -> Sheet:
                 labels += [{name: value} for value in values[1:]] if name in LABEL else []
                 flat[name] = "".join(values[:1]) if name in LABEL else " ".join(values)
             else:
-                flat[name] = "" if value is None else cell(str(value))
+                flat[name] = "" if value is None else sheet.cell(str(value))
         sheet.records += [flat | label for label in ({}, *labels)]
     return sheet
 
@@ -61,7 +61,7 @@ def unpacked(sheet: Sheet) -> Sheet:
                 continue
             record |= value if name not in LABEL and isinstance(value, dict) else {name: value}
     new = expanded(records)
-    return Sheet(new.titles | sheet.titles, new.records)
+    return Sheet(new.titles | sheet.titles, new.records, sheet.typed)
 
 
 def _names(value: Any) -> Iterator[str]:

@@ -54,7 +54,7 @@ PARTS = {
     "train": "train", "training": "train",
     "validation": "validation", "val": "validation", "valid": "validation", "validate": "validation",
     "dev": "validation",
-    "test": "test", "testing": "test", "holdout": "test",
+    "test": "test", "testing": "test", "holdout": "test", "eval": "test", "evaluation": "test",
 }  # fmt: skip
 
 _SPELLINGS = {name.replace(" ", ""): name for name in UNDERSTOOD}

@@ -85,9 +85,10 @@ _DOUBT = re.compile(
     r"|unlikely|query|maybe|uncertain|indeterminate|pre|pseudo|history|risk|mimic\w*|simul\w*|look\w*|benign"
     r"|normal|healthy|others|rest|kein\w*|nicht|sin|sans)\b"
 )
+_ARCHIVE_MELANOMA = "melanoma (invasive|in situ) |malignant melanocytic proliferations melanoma"
 # Cancers that are none of the classes above. The names are the ISIC Archive's, misspellings included.
 _CANCER = re.compile(
-    r"(?<!pseudo)(carcinoma|sarcoma|scaroma|lymphoma|leuka?emia)s?\b|^malignant |^melanoma (invasive|in situ)"
+    r"(?<!pseudo)(carcinoma|sarcoma|scaroma|lymphoma|leuka?emia)s?\b|^malignant "
     r"|\bmetastas[ie]s\b|mycosis fungoides|sezary|pagets? disease|merkel cell|lymphoproliferative|^mal oth$"
     r"|lymphocytic proliferations? [bt] cell|lymphomatoid papulosis|bowenoid papulosis|hemangioendothelioma"
     r"|atypical (fibroxanthoma|intradermal smooth muscle)|ebv (positive mucocutaneous|infection)"
@@ -110,7 +111,7 @@ def code_of(label: str) -> str:
         bare = words(re.sub(r"\([^()]*\)|\[[^\[\]]*\]", " ", label))
         if bare != text and not _DOUBT.search(text) and code_of(bare) in ("akiec", "bcc", "mel", "scc"):
             return code_of(bare)
-        if text == "malignant melanocytic proliferations melanoma":
+        if re.match(_ARCHIVE_MELANOMA, text) and not _DOUBT.search(text):
             return "mel"
     return folded(label).rstrip(".") or label
 

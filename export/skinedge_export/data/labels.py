@@ -271,7 +271,9 @@ def _matched(
     if table.by_lesion:
         lesions = defaultdict(list)
         for path, one in said.items():
-            lesions[one.sample.fields.get("lesion") or folded(path.parent.name)].append(path)
+            lesion = one.sample.fields.get("lesion")
+            for name in [lesion] if lesion else {folded(path.parent.name), one.sample.id}:
+                lesions[name].append(path)
         yield from ((row, lesions.get(row.name, [])) for row in table.rows)
         return
     own_part = part_of([*places[0][1:], table.path.stem])

@@ -73,7 +73,7 @@ def spell_out(sheet: Sheet, path: Path, id_column: str | None) -> None:
 
 def _derm7pt(sheet: Sheet, path: Path, id_column: str | None) -> None:
     """A row is a lesion with a picture of each modality. Other files list the rows of each part."""
-    parts = {}
+    parts: dict[int, str] = {}
     for part in ("train", "valid", "test"):
         if (listing := path.with_name(f"{part}_indexes.csv")).is_file():
             parts |= {int(row): part for row in read_text(listing).split() if row.isdigit()}

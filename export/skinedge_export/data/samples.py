@@ -42,7 +42,7 @@ class Sample:
     modality: str | None = None
     """`dermoscopic`, `clinical`, or None where no table says."""
     columns: dict[str, str] = field(default_factory=dict)
-    """Every cell that the tables have for it, by its `columns.heading`."""
+    """Every cell that the tables have for it, as typed, by its `columns.heading`."""
     dataset: str = ""
     """The folder or table within which its patient and lesion ids have a meaning."""
     hash: bytes | None = None
@@ -58,7 +58,7 @@ class Sample:
         own = {"source": self.source, "modality": self.modality or ""}
         if name == "modality" and self.modality:
             return self.modality
-        return self.columns.get(name) or self.fields.get(name.replace(" ", "_")) or own.get(name, "")
+        return self.fields.get(name.replace(" ", "_")) or self.columns.get(name) or own.get(name, "")
 
 
 class Findings:

@@ -4,9 +4,10 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 import zipfile
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from skinedge.errors import SkinedgeError
@@ -31,6 +32,15 @@ class Sheet:
 
     titles: dict[str, str]
     records: list[dict[str, str]]
+    typed: dict[str, str] = field(default_factory=dict)
+    """Each cell's text as it was first typed."""
+
+    def cell(self, text: str) -> str:
+        """Fold a text, and remember how it was typed."""
+        found = cell(text)
+        if found not in self.typed and not found.isdigit():
+            self.typed[found] = unicodedata.normalize("NFC", text.strip())
+        return found
 
 
 def read_text(path: Path) -> str:
@@ -60,8 +70,10 @@ def read_sheets(path: Path, is_picture: IsPicture, named: Collection[str]) -> li
         for at, name in enumerate(headings):
             if name and name in headings[:at]:
                 headings[at] = f"{name} again"
-        records = [dict(zip(headings, map(cell, row), strict=False)) for _, row in lines if row != titles]
-        sheets.append(Sheet(dict(zip(headings, titles, strict=True)), records))
+        sheet = Sheet(dict(zip(headings, titles, strict=True)), [])
+        rows = (map(sheet.cell, row) for _, row in lines if row != titles)
+        sheet.records = [dict(zip(headings, row, strict=False)) for row in rows]
+        sheets.append(sheet)
     return sheets
 
 
@@ -108,7 +120,8 @@ def _separated(path: Path, is_picture: IsPicture, known: Collection[str]) -> _Li
         separator = " "
     source = itertools.chain(io.StringIO(text.removesuffix("\n") + "\n"), [_END])
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
-    lines, number = [], 1
+    lines: _Lines = []
+    number = 1
     try:
         for row in reader:
             if row == [_END]:
