@@ -16,7 +16,17 @@ from .errors import PictureError
 from .framing import WHOLE, Box, Pixels, content_box, may_have_border
 from .limits import MAX_BYTES, MAX_PIXELS
 
-__all__ = ["MAX_BYTES", "MIN_SIDE", "Box", "Picture", "Pixels", "Source", "load", "to_image"]
+__all__ = [
+    "MAX_BYTES",
+    "MIN_SIDE",
+    "Box",
+    "Picture",
+    "Pixels",
+    "Source",
+    "as_picture_errors",
+    "load",
+    "to_image",
+]
 
 Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
@@ -58,7 +68,7 @@ def _area(box: Box, frame: tuple[int, int]) -> Box:
 
 def load(source: Source, size: int) -> Picture:
     """Decode, trim borders, squash to a square, convert to sRGB and turn upright."""
-    with _as_picture_errors():
+    with as_picture_errors():
         if isinstance(source, str | os.PathLike | bytes):
             return _from_file(read(source), size)
         image = to_image(source)
@@ -67,7 +77,7 @@ def load(source: Source, size: int) -> Picture:
 
 def to_image(source: Source) -> Image.Image:
     """Decoded at its full size, and otherwise as it is stored."""
-    with _as_picture_errors():
+    with as_picture_errors():
         if isinstance(source, str | os.PathLike | bytes):
             source, _ = decode(read(source), (MAX_PIXELS, MAX_PIXELS))
         elif isinstance(source, np.ndarray):
@@ -83,7 +93,8 @@ def to_image(source: Source) -> Image.Image:
 
 
 @contextmanager
-def _as_picture_errors() -> Iterator[None]:
+def as_picture_errors() -> Iterator[None]:
+    """Turns what reading or decoding a file raises into a `PictureError`."""
     try:
         yield
     except MemoryError:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from skinedge.decode import decode
-from skinedge.picture import _as_picture_errors
+from skinedge.picture import as_picture_errors
 
 BYTES = 24
 MAX_DISTANCE = 30  # Bits in which two copies may differ. Unrelated pictures differ in about 96.
@@ -37,7 +37,7 @@ _FINE, _WIDE = _gaussian(2), _gaussian(3)
 
 def hash_and_colour(file: bytes) -> tuple[bytes | None, tuple[int, ...]]:
     """Its hash, or None if it has too little detail to be told from others, and its mean colour."""
-    with _as_picture_errors():
+    with as_picture_errors():
         image, (width, height) = decode(file, (2 * _SIDE, 2 * _SIDE))
         image = image if image.mode == "RGB" else image.convert("RGB")
         scale = round(width / image.width)  # A reduced JPEG's last row and column are only partly there.
