@@ -27,12 +27,16 @@ function bar(share) {
 
 // A line just inside the edge of the pixels that are likely the lesion's.
 function outline(lesion, side) {
-  const line = new ImageData(side, side), steps = [[2, 0], [-2, 0], [0, 2], [0, -2], [1, 1], [1, -1], [-1, 1], [-1, -1]];
+  const line = new ImageData(side, side);
   const outside = (x, y) => x >= 0 && x < side && y >= 0 && y < side && lesion[y * side + x] <= 0.5;
-  lesion.forEach((share, i) => {
-    const x = i % side, y = Math.floor(i / side);
-    if (share > 0.5 && steps.some(([dx, dy]) => outside(x + dx, y + dy))) line.data.set([0, 229, 200, 255], 4 * i);
-  });
+  for (let y = 0; y < side; y++) {
+    for (let x = 0; x < side; x++) {
+      if (outside(x, y)) continue;
+      if (outside(x - 2, y) || outside(x + 2, y) || outside(x, y - 2) || outside(x, y + 2)) {
+        line.data.set([0, 229, 200, 255], 4 * (y * side + x));
+      }
+    }
+  }
   return line;
 }
 

@@ -50,6 +50,6 @@ export async function load(source, facts) {
   }
   const [width, height] = [across * bitmap.width, down * bitmap.height], rgb = new Uint8Array(3 * size * size), { data } = image;
   bitmap.close();
-  for (let i = 0, j = 0; i < rgb.length; j++) for (let c = 0; c < 3; c++) rgb[i++] = data[j++];
+  for (let i = 0, j = 0; i < rgb.length; i += 3, j += 4) rgb[i] = data[j], rgb[i + 1] = data[j + 1], rgb[i + 2] = data[j + 2];
   return { image, rgb, size, box, aspect: width / height, shortSide: Math.round(Math.min(width, height)) };
 }
