@@ -19,8 +19,8 @@ PHONE = {"width": 360, "height": 740}
 
 def app_of(folder):
     """Every file of the bundle's web app, by name."""
-    if not (shutil.which("chromium") and shutil.which("npm")):
-        pytest.skip("needs chromium and npm")
+    if not shutil.which("npm"):
+        pytest.skip("needs npm")
     bundle = Bundle(folder)
     graphs = [graph.files["tflite"] for graph in bundle.graphs]
     return {file.path.name: file.read() for file in graphs} | web.app(bundle)
@@ -74,6 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def chromium(*flags):
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=list(flags))
 

@@ -75,7 +75,7 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tiny_page(tiny, page, browser):
+def tiny_page(tiny, browser):
     """On the runtime's other build, as in a browser without relaxed SIMD, and without a service worker."""
     script = "WebAssembly.validate = () => false; delete Navigator.prototype.serviceWorker"
     with Host(app_of(tiny)) as host, visit(browser, host, script) as page:

@@ -30,7 +30,7 @@ def versions(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser(versions):
+def browser():
     with chromium() as launched:
         yield launched
 

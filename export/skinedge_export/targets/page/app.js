@@ -38,7 +38,6 @@ async function loaded() {
     $("progress").value = done / total;
   });
   $("loading-text").textContent = "Starting the model…";
-  checkOffline().then(() => navigator.storage?.persist?.());
   // Not before its files are checked, so that old code cannot run a new model.
   const { loadModel } = await import("./model.js");
   return loadModel(blobs, relaxed ? "relaxed" : "compat", enqueue);
@@ -53,6 +52,7 @@ async function start() {
       $("kind").hidden = false;
       $("loading").hidden = true;
       $("notice").textContent = facts.warning;
+      checkOffline().then(() => navigator.storage?.persist?.());
       return model;
     } catch (error) {
       const fail = (failed) => {

@@ -6,11 +6,13 @@ import { release } from "./download.js";
 export function keepOffline(onState, onUpdate) {
   const workers = navigator.serviceWorker;
   if (!workers) return async () => onState("unsupported");
-  let registration, current;
+  let registration, current, switching;
   const report = (state) => state !== current && onState((current = state));
 
+  // A waiting worker first: it may take over, which a message to the active one would delay.
   function ask() {
-    for (const worker of [registration?.active, registration?.waiting]) worker?.postMessage(release.version);
+    if (switching) return;
+    (registration?.waiting ?? registration?.active)?.postMessage(release.version);
     if (!registration?.active) report(registration?.installing || registration?.waiting ? "saving" : "unsaved");
   }
 
@@ -21,6 +23,7 @@ export function keepOffline(onState, onUpdate) {
 
   function apply(worker, version) {
     if (worker.state !== "installed") return location.reload();
+    switching = true;
     worker.onstatechange = () => location.reload();
     worker.postMessage(version);
   }
@@ -30,6 +33,7 @@ export function keepOffline(onState, onUpdate) {
   workers.onmessage = ({ source, data: { version, model, state } }) => {
     const waiting = source.state === "installed";
     if (state !== "other") return waiting ? onUpdate(null) : report(state);
+    if (waiting && !switching) registration.active?.postMessage(release.version);
     if (waiting || replaced) onUpdate({ model, apply: () => apply(source, version) });
     else report("unsaved");
   };
