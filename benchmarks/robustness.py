@@ -1,9 +1,9 @@
-"""Measures what `skinedge evaluate` does not: int8 against float32, stability, and the gate.
+"""Measures what `skinedge evaluate` does not: int8 against float32, stability, and the gate on other photos.
 
     python benchmarks/robustness.py DATA FLOAT32_BUNDLE
 
-DATA holds ham10000/, ham10000_full_size/ (at 600x450), isic2016/, isic2017/, pad_ufes_20/ and not_lesions/.
-Pictures that the shipped model was trained or tuned on are left out, except for stability.
+DATA holds ham10000_full_size/ (validation and test pictures at 600x450) and not_lesions/. Of those, the photos
+that the gate was trained on are left out.
 """
 
 import io
@@ -15,8 +15,7 @@ from PIL import Image
 
 from skinedge import Classifier
 from skinedge.files import walked
-from skinedge_export.data.dataset import DataOptions, Findings, read_datasets, read_unlabelled
-from skinedge_export.data.diagnoses import is_malignant
+from skinedge_export.data.dataset import Findings, read_unlabelled
 from skinedge_export.data.seen import unseen
 
 
@@ -45,32 +44,16 @@ CHANGES = {
 
 def main(data, float_bundle):
     gated, ungated = Classifier(), Classifier(gate=False)
-
-    def new(samples):
-        return unseen(samples, gated.bundle, Findings())
-
-    ham = new(read_datasets([data / "ham10000"], DataOptions(), Findings()))
-    paths = [sample.path for sample in ham]
-    equal = labels(ungated, paths) == labels(Classifier(float_bundle, gate=False), paths)
-    print(f"int8 against float32: {equal.mean():.1%} equal labels of {len(equal)}")
-
     full = list(walked([data / "ham10000_full_size"]))
     before = labels(ungated, full)
+    equal = labels(Classifier(float_bundle, gate=False), full) == before
+    print(f"int8 against float32: {equal.mean():.1%} equal labels of {len(equal)}")
     for name, change in CHANGES.items():
         equal = labels(ungated, (change(Image.open(path)) for path in full)) == before
         print(f"{name}: {equal.mean():.1%} equal labels of {len(equal)}")
-
-    for name, samples in {
-        "HAM10000": ham,
-        "HAM10000, malignant": [sample for sample in ham if is_malignant(sample.label)],
-        "other clinics": new(
-            read_datasets([data / "isic2016", data / "isic2017"], DataOptions(), Findings())
-        ),
-        "clinical photos": new(read_unlabelled([data / "pad_ufes_20"], "clinical", Findings())),
-        "ordinary photos": new(read_unlabelled([data / "not_lesions"], "other", Findings())),
-    }.items():
-        accepted = [result.status == "ok" for result in gated.classify_many(s.path for s in samples)]
-        print(f"The gate accepts {name}: {sum(accepted)} of {len(accepted)} ({np.mean(accepted):.1%})")
+    photos = unseen(read_unlabelled([data / "not_lesions"], "other", Findings()), gated.bundle, Findings())
+    accepted = [result.status == "ok" for result in gated.classify_many(photo.path for photo in photos)]
+    print(f"The gate accepts ordinary photos: {sum(accepted)} of {len(accepted)}")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 import pytest
 
 from conftest import records, run
-from skinedge.bundle import Bundle, shipped
-from skinedge_export.recipe import load_recipe
+from skinedge.bundle import Bundle
+from skinedge_export.exporting import modality_of
 from skinedge_export.run import Run
 
 
@@ -13,8 +13,9 @@ def test_it_is_int8_and_within_its_sizes():
     assert sum(sizes.values()) <= 12e6 and sizes["handcrafted"] <= 1e6 and sizes["segmenter"] <= 0.5e6
 
 
-def test_it_was_trained_by_the_default_recipe():
-    assert Run(shipped("run")).read().recipe == load_recipe("default")
+def test_its_bundle_has_its_runs_calibration():
+    description = Run.named("shipped").read()
+    assert Bundle().modalities == [modality_of(one, description) for one in description.calibrations]
 
 
 def test_its_accuracy_on_the_ham10000_test_split(real_data):
