@@ -2,7 +2,7 @@
 
     python benchmarks/robustness.py DATA FLOAT32_BUNDLE
 
-DATA holds ham10000_full_size/ (validation and test pictures at 600x450) and not_lesions/. Of those, the photos
+DATA holds ham10000_full_size/ (validation and test pictures at 600x450) and not_lesions/. The photos
 that the gate was trained on are left out.
 """
 
