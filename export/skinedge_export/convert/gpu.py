@@ -39,16 +39,16 @@ OPERATORS = {
 
 
 def split(
-    model: schema.ModelT, picture: int, networks: Mapping[str, int], outputs: Mapping[str, int]
+    model: schema.ModelT, picture: int, networks: Mapping[str, list[int]], outputs: Mapping[str, int]
 ) -> tuple[schema.ModelT, schema.ModelT] | None:
     """A model from the picture to features, and one from the picture and those features to `outputs`.
 
-    `networks` has each network's scores. One that the GPU cannot run stays in the second model, and
+    `networks` has each network's outputs. One that the GPU cannot run stays in the second model, and
     where all do there is no split. Every input and output is float32.
     """
     features = {}
-    for name, scores in networks.items():
-        for number, index in enumerate(_features(model, scores)):
+    for name, ends in networks.items():
+        for number, index in enumerate(_features(model, ends)):
             features[f"{name}/features{number or ''}"] = index
     if not features:
         return None
@@ -60,9 +60,9 @@ def split(
     return first, rest
 
 
-def _features(model: schema.ModelT, scores: int) -> list[int]:
+def _features(model: schema.ModelT, outputs: list[int]) -> list[int]:
     """What a network's convolutions and their pooling pass on. Nothing, if the GPU cannot compute that."""
-    operators = link.needed(model, [scores])
+    operators = link.needed(model, outputs)
     ends: list[int] = []
     for operator in operators:
         builtin = model.operatorCodes[operator.opcodeIndex].builtinCode
@@ -77,7 +77,7 @@ def _features(model: schema.ModelT, scores: int) -> list[int]:
     early = {op.outputs[0] for op in taken if tensors[op.inputs[0]].type == Type.UINT8}
     read = {index for operator in operators if operator not in taken for index in operator.inputs}
     computed = {op.outputs[0] for op in taken if not tensors[op.inputs[0]].buffer}  # Not widened weights.
-    return sorted(read & computed - early)
+    return sorted(read.union(outputs) & (computed - early))
 
 
 def _runs(model: schema.ModelT, operator: schema.OperatorT) -> bool:

@@ -144,7 +144,7 @@ class Verifier:
     def _check_vote(self, written: Bundle, members: np.ndarray, form: str) -> None:
         """Of every picture under every modality's calibration, whatever the gate says."""
         expected = np.stack([self._expected[member.name] for member in written.members], axis=1)
-        rows = []
+        labels, referrals = [], []
         for modality in range(len(written.modalities)):
             voters = written.voters(modality=modality)
             got, wanted = (vote(calibrated(m, voters), voters, written.vote) for m in (members, expected))
@@ -154,13 +154,12 @@ class Verifier:
             clear_label = lead >= LABEL_MARGIN
             # Below the threshold, the label decides the referral.
             clear_referral = (above >= REFERRAL_MARGIN) | ((above <= -REFERRAL_MARGIN) & clear_label)
-            rows.append(
-                [got.scores.argmax(axis=1) == label, clear_label, got.refer == wanted.refer, clear_referral]
-            )
-            self._limit_changes(f"the vote in {form}", "clear labels", rows[-1][0][clear_label])
-            self._limit_changes(f"the vote in {form}", "clear referrals", rows[-1][2][clear_referral])
-        self._add("label", form, None, np.array(rows)[:, 0], None)
-        self._add("refer", form, None, np.array(rows)[:, 2], None)
+            labels.append(got.scores.argmax(axis=1) == label)
+            referrals.append(got.refer == wanted.refer)
+            self._limit_changes(f"the vote in {form}", "clear labels", labels[-1][clear_label])
+            self._limit_changes(f"the vote in {form}", "clear referrals", referrals[-1][clear_referral])
+        self._add("label", form, None, np.array(labels), None)
+        self._add("refer", form, None, np.array(referrals), None)
 
     def _add(self, name: str, form: str, size: int | None, equal: np.ndarray, drift: float | None) -> None:
         self.checks.append(Check(name, form, size, float(equal.mean()), drift, self.kind))

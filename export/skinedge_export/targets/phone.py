@@ -55,14 +55,14 @@ def linked(bundle: Bundle, tflites: dict[str, bytes]) -> dict[str, bytes]:
         return link.call(model, name, tflites[name], [source])
 
     gate = call(bundle.gate.name)
-    cut_out = call(bundle.segmenter.name)[1] if bundle.segmenter else picture
+    segmenter = bundle.segmenter if any(member.segmented for member in bundle.members) else None
+    cut_out = call(segmenter.name)[1] if segmenter else picture
     scores = {m.name: call(m.name, cut_out if m.segmented else picture)[0] for m in bundle.members}
     decided = link.call(model, ".vote", vote_graph(bundle), [*scores.values(), *gate])
     outputs = dict(zip(output_labels(bundle), decided, strict=True))
 
-    networks = {bundle.gate.name: gate[0]} | {
-        m.name: scores[m.name] for m in bundle.members if m.kind == "cnn"
-    }
+    networks = {bundle.gate.name: gate}
+    networks |= {member.name: [scores[member.name]] for member in bundle.members if member.kind == "cnn"}
     pair = gpu.split(model, picture, networks, outputs) or ()
     whole = metadata.packed_with_metadata(link.extract(model, {"picture": picture}, outputs), bundle)
     return {"ensemble.tflite": whole, **dict(zip(PAIR, map(flatbuffer.packed, pair), strict=False))}
