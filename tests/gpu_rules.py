@@ -1,9 +1,8 @@
-"""What LiteRT's GPU delegate can run, checked without a phone."""
+"""What LiteRT's GPU delegate can run, checked without a phone.
 
-import contextlib
-import io
+TensorFlow's own analyzer cannot serve: in 2.22 it calls every model compatible.
+"""
 
-import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 # The operators with a shader in LiteRT's delegates/gpu/gl/kernels/registry.cc that a network may use.
@@ -19,16 +18,8 @@ def operators(content):
     return [NAMES[model.operatorCodes[op.opcodeIndex].builtinCode] for op in model.subgraphs[0].operators]
 
 
-def analyzer_warnings(content):
-    with contextlib.redirect_stdout(io.StringIO()) as report:
-        tf.lite.experimental.Analyzer.analyze(model_content=content, gpu_compatibility=True)
-    warnings = [line for line in report.getvalue().splitlines() if "GPU COMPATIBILITY WARNING" in line]
-    assert warnings or "looks compatible with GPU delegate" in report.getvalue()
-    return warnings
-
-
 def opengl_faults(content):
-    """What the analyzer does not look at: OpenGL has fewer operators, and takes a batch of one only."""
+    """OpenGL has the fewest operators of the backends, and takes a batch of one only."""
     model = schema.ModelT.InitFromPackedBuf(content)
     (graph,) = model.subgraphs
     faults = set(operators(content)) - OPENGL
@@ -36,4 +27,8 @@ def opengl_faults(content):
         source, result = graph.tensors[op.inputs[0]], graph.tensors[op.outputs[0]]
         if model.buffers[source.buffer].data is None and result.shape[0] != 1:
             faults.add(f"a batch of {result.shape[0]}")
+        if any(
+            getattr(op.builtinOptions, f"{mask}Mask", 0) for mask in ("ellipsis", "newAxis", "shrinkAxis")
+        ):
+            faults.add("a slice with a mask")
     return faults

@@ -11,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
 from bundles import CLASSES, SIZE, THRESHOLDS, swatch, tiny_bundle
-from gpu_rules import analyzer_warnings, opengl_faults, operators
+from gpu_rules import opengl_faults, operators
 from skinedge import Classifier
 from skinedge.bundle import Bundle
 from skinedge.picture import load
@@ -154,14 +154,14 @@ def test_a_cropping_network_goes_to_the_gpu_whole_and_computes_the_same(precisio
     alone = network(precision)
     first, rest = split(net=alone)
     assert "CAST" in opengl_faults(alone)
-    assert (opengl_faults(first), analyzer_warnings(first)) == (set(), [])
+    assert opengl_faults(first) == set()
     assert "CONV_2D" in operators(first) and "CONV_2D" not in operators(rest)
     assert phone.loaded(first, rest)(PIXELS)["net"] == pytest.approx(phone.loaded(alone)(PIXELS)["scores"])
 
 
 def test_a_network_that_the_gpu_cannot_run_stays_on_the_cpu():
     plain, odd = network("float32"), network("float32", lambda x: tf.nn.l2_normalize(x, axis=3))
-    assert analyzer_warnings(odd)
+    assert "SUM" in opengl_faults(odd)
     first, rest = split(plain=plain, odd=odd)
     assert (operators(first).count("CONV_2D"), operators(rest).count("CONV_2D")) == (1, 1)
     assert phone.loaded(first, rest)(PIXELS)["odd"] == pytest.approx(phone.loaded(odd)(PIXELS)["scores"])

@@ -30,7 +30,7 @@ def output_labels(bundle: Bundle) -> dict[str, list[str]]:
     return labels
 
 
-def decide(
+def _decide(
     bundle: Bundle, members: tf.Tensor, gate: tf.Tensor, modality: tf.Tensor | None = None
 ) -> dict[str, tf.Tensor]:
     """The outputs, from the members' (1, M, C) probabilities and the gate's one or two outputs."""
@@ -59,11 +59,11 @@ def _answer(bundle: Bundle, members: tf.Tensor, modality: int) -> list[tf.Tensor
 
 
 def vote_graph(bundle: Bundle) -> bytes:
-    """`decide` as a float32 TFLite file. Its inputs are each member's scores, then the gate's outputs."""
+    """A float32 TFLite file. Its inputs are each member's scores, then the gate's outputs."""
     count = len(bundle.members)
     widths = [len(bundle.classes)] * count + [bundle.gate.outputs] + [2] * (len(bundle.modalities) > 1)
     return to_tflite(
-        lambda *scores: decide(bundle, tf.stack(scores[:count], axis=1), *scores[count:]),
+        lambda *scores: _decide(bundle, tf.stack(scores[:count], axis=1), *scores[count:]),
         "float32",
         [tf.TensorSpec((1, width), name=f"scores{index}") for index, width in enumerate(widths)],
     )
