@@ -53,7 +53,14 @@ def test_only_a_bundle_with_nothing_else_in_it_is_replaced(training, bundle_copy
     assert "notes.txt" in run("export", training[0], "--out", bundle_copy, status=2).stderr
     assert "not empty" in run("export", training[0], "--out", bundle_copy.parent, status=2).stderr
     (bundle_copy / "notes.txt").unlink()
-    run("export", training[0], "--out", bundle_copy, "--format", "onnx")
-    assert [member.backend for member in Classifier(bundle_copy, gate=False).classify(SAMPLE).members] == [
-        "onnx"
-    ] * 2
+    run("export", training[0], "--out", bundle_copy, "--format", "onnx", "--members", "net")
+    result = Classifier(bundle_copy, gate=False).classify(SAMPLE)
+    assert [(member.name, member.backend) for member in result.members] == [("net", "onnx")]
+    assert not list(bundle_copy.glob("*.tflite"))
+
+
+def test_an_unknown_member_is_refused_with_the_known_ones(training, tmp_path):
+    assert (
+        "net, colours" in run("export", training[0], "--out", tmp_path, "--members", "nett", status=2).stderr
+    )
+    assert not list(tmp_path.iterdir())

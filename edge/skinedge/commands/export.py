@@ -3,12 +3,12 @@ from pathlib import Path
 import click
 
 from ..text import table
-from .options import FOLDER, extra, say
+from .options import FOLDER, comma_separated, extra, say
 
 FORMATS = ("tflite", "onnx")
 NEXT = {
     "runner": "skinedge classify PICTURE --bundle {}",
-    "phone": "put the ensemble file from {} in your app, and test it on the drawn pictures beside it",
+    "phone": "put the ensemble files from {} in your app, and test it on the drawn pictures beside them",
     "web": "serve {} over HTTPS, or try it with python -m http.server --bind 127.0.0.1 in that folder",
 }
 
@@ -19,12 +19,24 @@ NEXT = {
 @click.option("--target", type=click.Choice(list(NEXT)), default="runner")
 @click.option("--format", "formats", type=click.Choice(FORMATS), multiple=True, default=FORMATS)
 @click.option("--precision", type=click.Choice(["int8", "float16", "float32"]), default="int8")
-def export(run: Path | None, out: Path, target: str, formats: tuple[str, ...], precision: str) -> None:
+@click.option(
+    "--members", metavar="A,B", callback=comma_separated, help="Write only these, with their own threshold."
+)
+def export(
+    run: Path | None,
+    out: Path,
+    target: str,
+    formats: tuple[str, ...],
+    precision: str,
+    members: list[str] | None,
+) -> None:
     """Write a trained RUN as a bundle, and check it. Without RUN, the shipped model."""
     with extra("export"):
-        from skinedge_export import export
+        from skinedge_export import export as write
 
-    checks = export(run or "shipped", out, formats=formats, precision=precision, target=target)
+    checks = write(
+        run or "shipped", out, formats=formats, precision=precision, target=target, members=members
+    )
     rows = [
         [
             c.name,

@@ -26,7 +26,8 @@ REAL_PICTURES, DRAWN_PICTURES = 100, 20
 MOST_DRIFT = 0.15  # The share of a graph's probability that may move, on average.
 MOST_LINKED_DRIFT = 0.01  # The same for a phone's files, which repeat the runner's arithmetic.
 MOST_CHANGED = 0.05  # The share of clear answers that may change, rounded up to a whole picture.
-LABEL_MARGIN = 0.2  # A label is clear if its probability leads by this much.
+MOST_CHANGED_REASONS = 0.2  # With a change of reason too: a bad picture often has several.
+LABEL_MARGIN = 0.2  # A label or modality is clear if its probability leads by this much.
 REFERRAL_MARGIN = 0.05  # A referral is clear if the malignancy is this far from the threshold.
 BACKENDS = {"tflite": "cpu", "onnx": "onnx"}
 
@@ -82,7 +83,7 @@ class Verifier:
         self._gate_pictures = self.pictures + _unusable(self.pictures)
         self._expected: dict[str, np.ndarray] = {}
         self._gate: dict[str, np.ndarray] = {}
-        """By output: the top score's index for each picture, and then for its `nudged` copies."""
+        """By output: the scores for each picture, and then for its `nudged` copies."""
 
     def expect(self, settings: Trained, reference: Callable[[tf.Tensor], dict[str, tf.Tensor]]) -> None:
         """Note what a float model says. The segmenter comes before the members that need it."""
@@ -90,7 +91,7 @@ class Verifier:
         if settings.kind == "gate":
             rows = [[function(copy[None]) for copy in (p, *nudged(p))] for p in self._gate_pictures]
             self._gate = {
-                key: np.array([[np.argmax(o[key]) for o in row] for row in rows]) for key in rows[0][0]
+                key: np.array([[o[key].numpy()[0] for o in row] for row in rows]) for key in rows[0][0]
             }
             return
         outputs = [function(p[None]) for p in (self._cut_outs if settings.segmented else self.pictures)]
@@ -110,7 +111,7 @@ class Verifier:
     def check_linked(self, name: str, form: str, size: int, equal: np.ndarray, drift: float) -> None:
         """A phone's file against the runner."""
         self._add(name, form, size, equal, drift)
-        self._limit_changes(f"{name}.{form}", "answers", equal, "the runner")
+        self._limit_changes(f"{name}.{form}", "answers", equal, against="the runner")
         self._limit_drift(f"{name}.{form}", drift, MOST_LINKED_DRIFT, "the runner")
 
     def _check_graph(self, written: Bundle, graph: Graph, form: str) -> np.ndarray:
@@ -128,18 +129,21 @@ class Verifier:
     def _check_gate(self, written: Bundle, form: str) -> None:
         sessions, file = open_graph(written, written.gate, BACKENDS[form], 1), written.gate.files[form].path
         outputs = [sessions.run(pixels) for pixels in self._gate_pictures]
-        verdicts = self._gate["scores"]
-        equal = np.array([output.scores.argmax() for output in outputs]) == verdicts[:, 0]
+        got, wanted = (
+            np.array([output.scores.argmax() for output in outputs]),
+            self._gate["scores"].argmax(-1),
+        )
+        equal, refused = got == wanted[:, 0], wanted > 0
         self._add(written.gate.name, form, file.stat().st_size, equal, None)
-        self._limit_changes(file.name, "clear verdicts", equal[_steady(verdicts)])
+        self._limit_changes(file.name, "clear verdicts", ((got > 0) == refused[:, 0])[_steady(refused)])
+        self._limit_changes(file.name, "clear reasons", equal[_steady(wanted)], MOST_CHANGED_REASONS)
         if "modality" in self._gate:
-            modalities = self._gate["modality"][: len(self.pictures)]
-            equal = (
-                np.array([output.extra for output in outputs[: len(modalities)]]).argmax(axis=1)
-                == modalities[:, 0]
-            )
+            scores = self._gate["modality"][: len(self.pictures)]
+            got = np.array([output.extra for output in outputs[: len(scores)]]).argmax(axis=1)
+            equal = got == scores[:, 0].argmax(axis=1)
+            clear = _steady(scores.argmax(axis=-1)) & (np.ptp(scores[:, 0], axis=1) >= LABEL_MARGIN)
             self._add("modality", form, None, equal, None)
-            self._limit_changes(file.name, "clear modalities", equal[_steady(modalities)])
+            self._limit_changes(file.name, "clear modalities", equal[clear])
 
     def _check_vote(self, written: Bundle, members: np.ndarray, form: str) -> None:
         """Of every picture under every modality's calibration, whatever the gate says."""
@@ -165,9 +169,14 @@ class Verifier:
         self.checks.append(Check(name, form, size, float(equal.mean()), drift, self.kind))
 
     def _limit_changes(
-        self, subject: str, answers: str, equal: np.ndarray, against: str = "its float model"
+        self,
+        subject: str,
+        answers: str,
+        equal: np.ndarray,
+        limit: float = MOST_CHANGED,
+        against: str = "its float model",
     ) -> None:
-        if (changed := np.count_nonzero(~equal)) > math.ceil(MOST_CHANGED * len(equal)):
+        if (changed := np.count_nonzero(~equal)) > math.ceil(limit * len(equal)):
             raise self._failure(subject, against, f"{changed} of its {len(equal)} {answers} changed")
 
     def _limit_drift(
@@ -188,5 +197,5 @@ def _drift(got: np.ndarray, wanted: np.ndarray) -> float:
 
 
 def _steady(answers: np.ndarray) -> np.ndarray:
-    """The gate's scores have no margin, so its answer is clear where all `nudged` copies get it too."""
+    """A verdict has no margin, so it is clear where all `nudged` copies get it too."""
     return (answers == answers[:, :1]).all(axis=1)
