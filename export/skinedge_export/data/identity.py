@@ -207,11 +207,18 @@ def _sharing(keys: Iterable[Iterable[Hashable]]) -> Iterator[tuple[int, int]]:
 
 
 def _connected(samples: Sequence[Sample], links: Iterable[tuple[int, int]]) -> list[list[Sample]]:
-    from scipy.sparse import coo_array, csgraph
+    """Union-find. SciPy's would double the time that `skinedge dataset` takes to start."""
+    parents = list(range(len(samples)))
 
-    ends = np.array(list(links), np.int32).reshape(-1, 2).T
-    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(samples),) * 2)
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    for one, other in links:
+        parents[root(one)] = root(other)
     sets = defaultdict(list)
-    for sample, number in zip(samples, csgraph.connected_components(graph, False)[1].tolist(), strict=True):
-        sets[number].append(sample)
+    for index, sample in enumerate(samples):
+        sets[root(index)].append(sample)
     return list(sets.values())

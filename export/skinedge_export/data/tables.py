@@ -75,10 +75,10 @@ def interpret(
     for record in records:
         said = {name: text for name, headings in fields.items() if (text := _first(record, headings))}
         said |= {"implied_modality": implied} if implied else {}
-        cells = {
+        typed = {
             name: sheet.typed.get(text, text) for name, text in record.items() if name and text not in BLANK
         }
-        table.rows.append(Row(record[key], labelling.labels(record), said, cells))
+        table.rows.append(Row(record[key], labelling.labels(record), said, typed))
     labelled = [row for row in table.rows if row.labels]
     conflicting = [row for row in labelled if agreed(row.labels) is None]
     if len(labelling.named) > 1 and len(conflicting) > len(labelled) / 2:
