@@ -39,16 +39,22 @@ export function framing({ data, width, height }, { black, darkGrey, noise, plain
       const most = Math.max(...all);
       return all.map((share) => share > most / 2);
     }));
-    const sharp = (axis) => {
+    if (!inner) return null;
+    let sharp = false;
+    for (const axis of [0, 1]) {
       const [from, to, start, end] = [area[axis], area[axis + 2], inner[axis], inner[axis + 2]];
       const step = 2 + Math.floor((to - from) / 100);
+      if (end - start <= step) return null;
       const differing = (at, limit) => shares(inner.with(axis, at).with(axis + 2, at + 1), colour, limit)[axis][0];
-      const edge = (outside, inside) => differing(outside, noise) <= 0.2 && differing(inside, 2 * noise) >= 0.7;
-      return end - start > step &&
-        (start === from || edge(Math.max(from, start - step), start + step)) &&
-        (end === to || edge(Math.min(to - 1, end - 1 + step), end - 1 - step));
-    };
-    return inner && sharp(0) && sharp(1) ? inner : null;
+      for (const [trimmed, outside, inside] of [
+        [start > from, Math.max(from, start - step), start + step],
+        [end < to, Math.min(to - 1, end - 1 + step), end - 1 - step],
+      ]) {
+        if (trimmed && differing(outside, noise) > 0.2) return null;
+        sharp ||= trimmed && differing(inside, 2 * noise) >= 0.7;
+      }
+    }
+    return sharp ? inner : null;
   }
 
   function brightness([left, top, right, bottom]) {
