@@ -77,7 +77,8 @@ def _read(
         raise SkinedgeError(
             f"calibrate cannot change whether {changed[0]} is malignant: leave out --malignant, or train"
         )
-    given, samples = given_parts(dataset.samples, options.split), []
+    _, given = given_parts(dataset.samples, options.split, Findings(), options.id_column)
+    samples = []
     for sample, seen in zip(dataset.samples, start.seen.find(dataset.samples, ["trained"]), strict=True):
         if seen:
             dataset.findings.add(f"Left out, as the model was trained on {seen}", sample.path)

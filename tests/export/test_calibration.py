@@ -24,7 +24,7 @@ def predicted(labels, clarity=1.5, sources=None, seed=0):
     noise = np.random.default_rng(seed).standard_normal((count, 2, 3))
     logits = 1.5 * ((np.reshape(clarity, (-1, 1)) * np.eye(3)[labels])[:, None] + noise)
     ids, sources = np.arange(count), np.zeros(count) if sources is None else np.array(sources)
-    return Predictions(logits, np.eye(3, dtype=bool)[labels], ids, ids, sources, 0 * ids, ids >= 0)
+    return Predictions(logits, np.eye(3, dtype=bool)[labels], ids, sources, 0 * ids, ids >= 0)
 
 
 def test_the_threshold_keeps_its_sensitivity_on_new_lesions():

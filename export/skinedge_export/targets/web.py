@@ -58,8 +58,8 @@ def app(bundle: Bundle) -> dict[str, bytes]:
 
     def release() -> bytes:
         """JSON that is safe inside a script element."""
-        values = {"version": version, "model": bundle.model, "files": list(entries.values())}
-        values["relaxedSimdProbe"] = list(web_runtime.RELAXED_SIMD_PROBE)
+        probe, listed = list(web_runtime.RELAXED_SIMD_PROBE), list(entries.values())
+        values = {"version": version, "model": bundle.model, "files": listed, "relaxedSimdProbe": probe}
         return json.dumps(values).replace("<", r"\u003c").encode()
 
     written["index.html"] = written["index.html"].replace(b"RELEASE", release())

@@ -43,7 +43,7 @@ def least_malignant(sensitivity: float) -> int:
 
 
 def is_malignant(predictions: Predictions, description: Description) -> np.ndarray:
-    return predictions.truth[:, np.isin(description.classes, description.malignant)].any(axis=1)
+    return predictions.truth @ np.isin(description.classes, description.malignant)
 
 
 def malignant_lesions(predictions: Predictions, description: Description) -> int:

@@ -26,11 +26,10 @@ def train(settings: Features, job: Job) -> Record:
     present, firsts, labels = np.unique(part.labels, return_index=True, return_inverse=True)
     drawn = rng.choice(len(labels), min(4 * len(labels), settings.views), p=part.chances(0.8))
     rows = np.concatenate([firsts, drawn])  # No class may be missed.
-    columns = []
+    columns, paths = [], tuple(part.samples[index].path for index in rows)
     arrays: Arrays = {}
     for source in (*settings.descriptors, *settings.backbones):
-        key = (source, settings.sizes, settings.pretrained, settings.filters, settings.segmented)
-        key = (*key, *(part.samples[index].path for index in rows))
+        key = (source, settings.sizes, settings.pretrained, settings.filters, settings.segmented, paths)
         if key not in job.cache:
             job.cache[key] = _extracted(source, settings, job, rows)
         columns.append(job.cache[key][0])

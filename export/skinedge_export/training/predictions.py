@@ -30,8 +30,6 @@ class Predictions:
     """(N, M, C)."""
     truth: np.ndarray
     """(N, C): the classes that the label allows. "benign" allows every benign class."""
-    groups: np.ndarray
-    """The patient or lesion."""
     lesions: np.ndarray
     sources: np.ndarray
     modalities: np.ndarray
@@ -83,7 +81,8 @@ def predict(run: Run, description: Description, part: Part, logits: np.ndarray |
     return Predictions(
         logits,
         truth_of(samples, description),
-        *(np.array([getattr(sample, name) for sample in samples]) for name in ("group", "lesion", "source")),
+        np.array([sample.lesion for sample in samples]),
+        np.array([sample.source for sample in samples]),
         verdicts.get("modality", np.ones((len(part), 1))).argmax(axis=1),
         verdicts["scores"].argmax(axis=1) == 0,
     )
