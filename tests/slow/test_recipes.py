@@ -35,8 +35,8 @@ def test_a_papers_recipe_trains_exports_and_classifies(name, few, tmp_path):
     report = run("export", tmp_path / "run", "--out", tmp_path / "bundle", *options).stdout
     # The export has compared each file with its Keras or scikit-learn original.
     drifts = drifts_of(report)
-    assert len({graph for graph, _ in drifts}) > members
-    assert max(drift for (graph, _), drift in drifts.items() if graph != "gate") < 0.08
+    assert len({graph for graph, _ in drifts}) >= members and "\ngate " in report
+    assert max(drifts.values()) < 0.08
     if name in ("weighted-fusion", "deep-elm"):  # A run's kernels are float16, and int8 ones are half that.
         for member in Bundle(tmp_path / "bundle").members:
             stored = (tmp_path / "run" / "members" / f"{member.name}.safetensors").stat().st_size
