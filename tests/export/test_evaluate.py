@@ -22,7 +22,9 @@ def test_a_new_picture_of_a_trained_lesion_is_left_out_too(exporting, drawn_data
     (data / "labels.csv").write_text(
         "image_id,label,lesion_id\n" + "".join(f"{n},mel,L\n" for n in ["new", *range(9)])
     )
-    refusal = run("evaluate", data, "--bundle", exporting[0], status=2).stderr
+    refusal = run(
+        "evaluate", data, "--labels", data / "labels.csv", "--bundle", exporting[0], status=2
+    ).stderr
     assert "its lesion or patient" in refusal and "new.jpg" in refusal
 
 
@@ -33,7 +35,8 @@ def test_text_subgroups_and_a_report_in_which_names_stay_text(exporting, tmp_pat
     rows = ["<script>,nv,<i>,45", "2001,mel,f,50", "2002,nv,f,85", "2003,scc,m,", "2004,wart,m,"]
     (data / "labels.csv").write_text("\n".join(["image_id,label,sex,age", *rows]))
     report = tmp_path / "report.html"
-    text = run("evaluate", data, "--bundle", exporting[0], "--report", report, "--no-gate").stdout
+    options = ["--labels", data / "labels.csv", "--bundle", exporting[0], "--report", report, "--no-gate"]
+    text = run("evaluate", data, *options).stdout
     for expected in (
         "4 pictures",
         "referral only",

@@ -90,8 +90,9 @@ def fit(
         scaling.probabilities(predictions.logits),
         np.isin(description.classes, description.malignant),
     )
+    lesions = malignant_lesions(predictions, description)
     if enough is None:
-        enough = malignant_lesions(predictions, description) >= least_malignant(description.sensitivity)
+        enough = lesions >= least_malignant(description.sensitivity)
     strata = _strata(predictions, description) if enough else []
 
     thresholds = {}
@@ -100,9 +101,10 @@ def fit(
         scores = vote(
             probabilities[:, subset], Voters(scaling.weights[subset], malignant, 1), "soft"
         ).malignancy
-        found = (
-            threshold(scores[s], len(set(predictions.lesions[s])), description.sensitivity) for s in strata
-        )
+        # One stratum's lowest scores are noisy, and the least of several is a margin by itself.
+        found = [float(np.quantile(scores[s], 1 - description.sensitivity, method="lower")) for s in strata]
+        if strata:
+            found.append(threshold(scores[strata[0]], lesions, description.sensitivity))
         thresholds[subset_key(names[index] for index in subset)] = min(found, default=0.0)
     members = {
         name: MemberCalibration(float(scale), bias.tolist(), float(weight))
