@@ -56,7 +56,7 @@ def test_cross_validation_measures_each_fold_as_exported(drawn_data, tmp_path):
     recipe = tmp_path / "quick.toml"
     recipe.write_text(
         """binary = true
-        gate = { sizes = [32], epochs = 1, frozen_blocks = 15, pretrained = false }
+        gate = { backbone = "alexnet", sizes = [32], epochs = 1, frozen_blocks = 15, pretrained = false }
         members = [{ name = "colours", kind = "features", descriptors = ["regions"] }]"""
     )
     options = ["--recipe", recipe, "--folds", 2, "--malignant", "vasc", "--out", tmp_path / "folds"]

@@ -9,7 +9,14 @@ from skinedge.drawn import lesion
 from skinedge_export.recipe import load_recipe
 from skinedge_export.training import features
 
-SMALL = ["pretrained=false", "sizes=96", "gate.sizes=32", "gate.frozen_blocks=15", "epochs=1"]
+SMALL = [
+    "pretrained=false",
+    "sizes=96",
+    "gate.backbone=alexnet",
+    "gate.sizes=32",
+    "gate.frozen_blocks=15",
+    "epochs=1",
+]
 RECIPES = {  # Each with its changes, its export's options and its members.
     "colour-texture-vote": (["generations=2", "trees=8"], [], 3),
     "soft-vote-cnn": (["segmenter.sizes=32", "segmenter.epochs=6", "views=16"], [], 4),
@@ -52,7 +59,7 @@ def test_a_papers_recipe_trains_exports_and_classifies(name, few, tmp_path):
 def test_a_users_recipe_mixes_parts_and_computes_shared_features_once(few, tmp_path, monkeypatch):
     (tmp_path / "own.toml").write_text("""
         ties = "best"
-        gate = { sizes = [32], epochs = 1, frozen_blocks = 15, pretrained = false }
+        gate = { backbone = "alexnet", sizes = [32], epochs = 1, frozen_blocks = 15, pretrained = false }
         [[members]]
         name = "a"
         kind = "features"

@@ -14,7 +14,7 @@ from .job import Job
 
 VIEWS = 8  # Of each picture. The first is the picture as it is.
 BALANCE = 0.5
-FREEDOM = 1.5  # How far a logit is expected to move for a typical picture: a Gaussian prior's deviation.
+FREEDOM = 3.0  # How far a logit is expected to move for a typical picture: a Gaussian prior's deviation.
 NEW_CLASS = 10.0  # The same, for a class that the member did not know.
 
 
