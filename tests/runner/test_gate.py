@@ -18,6 +18,7 @@ GOOD = lesion()
         (lambda: GOOD.convert("L"), "without colour"),
         (lambda: GOOD.filter(ImageFilter.GaussianBlur(12)), "blurred"),
         (lambda: GOOD.crop((0, 250, 150, 400)), "bare skin"),
+        (lambda: np.asarray(GOOD)[..., ::-1], "BGR"),
         (skimage.data.chelsea, "not a skin lesion"),
         (skimage.data.coffee, "not a skin lesion"),
         (

@@ -19,7 +19,7 @@ SMALL = [
 ]
 RECIPES = {  # Each with its changes, its export's options and its members.
     "colour-texture-vote": (["generations=2", "trees=8"], [], 3),
-    "soft-vote-cnn": (["segmenter.sizes=32", "segmenter.epochs=6", "views=16"], [], 4),
+    "soft-vote-cnn": (["segmenter.sizes=32", "segmenter.epochs=6", "views=16"], ["--format", "tflite"], 4),
     "weighted-fusion": (["frozen_blocks=4", "batch=8"], [], 2),
     "max-vote-zoo": (["views=16"], ["--format", "tflite"], 10),
     "deep-elm": (["elm.sizes=32", "views=32", "features=32", "generations=2"], [], 1),
@@ -98,8 +98,8 @@ def test_set_changes_a_key_everywhere_or_for_one_member():
         "handcrafted.filters": "grey,median",
     }
     recipe = load_recipe("default", 2, changes)
-    assert recipe.vote == "soft" and recipe.members[3].filters == ("grey", "median")
-    assert [graph.sizes for graph in recipe.graphs] == [(64,), (96, 128), *[(64,)] * 4]
+    assert recipe.vote == "soft" and recipe.members[-1].filters == ("grey", "median")
+    assert [graph.sizes for graph in recipe.graphs] == [(64,), (96, 128), *[(64,)] * len(recipe.members)]
     assert (recipe.members[0].epochs, recipe.gate.epochs) == (2, 2)
     for change, cause in (({"nett.epochs": "1"}, "no nett.epochs"), ({"epochs": "many"}, "Expected `int`")):
         with pytest.raises(SkinedgeError, match=cause):

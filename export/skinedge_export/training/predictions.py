@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 
 import numpy as np
 
@@ -53,7 +54,12 @@ def cutter(run: Run, recipe: Recipe, settings: Trained) -> Callable[[Pixels], Pi
         return np.asarray
     if not run.member(recipe.segmenter).exists():
         raise SkinedgeError("a segmented member needs the segmenter first: add --member segmenter")
-    outline = traced(graph_of(recipe.segmenter, run.record(recipe.segmenter), int8=False), recipe.input_size)
+    return _cut_out(run, recipe.segmenter, recipe.input_size)
+
+
+@lru_cache(maxsize=1)  # Members share it, and tracing it takes seconds.
+def _cut_out(run: Run, segmenter: Trained, size: int) -> Callable[[Pixels], Pixels]:
+    outline = traced(graph_of(segmenter, run.record(segmenter), int8=False), size)
     return lambda batch: outline(batch)["cut_out"].numpy()
 
 
@@ -75,9 +81,8 @@ def predict(run: Run, description: Description, part: Part, logits: np.ndarray |
     if logits is None:
         logits = np.empty((len(part), len(recipe.members), len(description.classes)))
         for index, settings in enumerate(recipe.members if samples else ()):
-            logits[:, index] = outputs(settings, run.record(settings), part, cutter(run, recipe, settings))[
-                "scores"
-            ]
+            found = outputs(settings, run.record(settings), part, cutter(run, recipe, settings))
+            logits[:, index] = found["scores"]
     return Predictions(
         logits,
         truth_of(samples, description),
