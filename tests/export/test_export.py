@@ -33,7 +33,6 @@ def test_the_shipped_model_exports_without_a_dataset(classifier, tmp_path, preci
 
 
 def test_every_shipped_network_stays_near_its_float_model_in_int8(tmp_path):
-    """MobileNetV4 drifts by 0.09 unless its uneven channels are evened out."""
     drifts = drifts_of(run("export", "--out", tmp_path, "--format", "tflite").stdout)
     assert ("mobilenetv2", "tflite") in drifts and max(drifts.values()) < 0.05
 
