@@ -15,17 +15,29 @@ from .base import Graph
 
 Extractor = Callable[[tf.Tensor], tf.Tensor]
 
+_BUILT: dict[tuple[str, int], backbones.Backbone] = {}
+
+
+def reused_backbone(name: str, size: int, fresh: bool = False) -> backbones.Backbone:
+    """A large network takes ten seconds to build, so one serves all. Unless `fresh`, set its weights."""
+    if fresh or (name, size) not in _BUILT:
+        _BUILT[name, size] = backbones.build(name, size)
+    return _BUILT[name, size]
+
 
 def extractor(settings: Features, arrays: Arrays, sources: tuple[str, ...], int8: bool) -> Extractor:
     """From pictures to the (N, features) of the named descriptors and backbones."""
-    built = {name: backbones.build(name, *settings.sizes) for name in sources if name not in DESCRIPTORS}
-    for name, backbone in built.items():
+    (size,) = settings.sizes
+    built = {name: reused_backbone(name, size) for name in sources if name not in DESCRIPTORS}
+    for name, backbone in built.items():  # Weights that do not fit are found now, not while tracing.
         restore(backbone.named_weights(), within(name, arrays))
 
     def extract(name: str, pixels: tf.Tensor) -> tf.Tensor:
         if name in DESCRIPTORS:
             return described(pixels, name)
-        maps = built[name].constant(pixels, settings.sizes[0], within(name, arrays) if int8 else None)
+        with tf.init_scope():
+            restore(built[name].named_weights(), within(name, arrays))
+        maps = built[name].constant(pixels, size, within(name, arrays) if int8 else None)
         return tf.reduce_mean(maps[-1], axis=(1, 2))
 
     def features(picture: tf.Tensor) -> tf.Tensor:

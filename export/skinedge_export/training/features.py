@@ -5,13 +5,12 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from .. import backbones
 from ..backbones.base import restore, stored
 from ..data import augment
 from ..features import classifiers, selection
 from ..features.descriptors import DESCRIPTORS
 from ..features.filters import filtered
-from ..models.features import extractor
+from ..models.features import extractor, reused_backbone
 from ..recipe import Features
 from ..storage import Arrays, Record, prefixed
 from .batching import batches, representative, traced
@@ -63,7 +62,7 @@ def _extracted(source: str, settings: Features, job: Job, rows: np.ndarray) -> t
 
 def _frozen(name: str, settings: Features, job: Job) -> Arrays:
     keras.utils.set_random_seed(job.seed)
-    (size,), backbone = settings.sizes, backbones.build(name, *settings.sizes)
+    (size,), backbone = settings.sizes, reused_backbone(name, settings.sizes[0], fresh=True)
     pictures = [filtered(tf.constant(batch), settings.filters).numpy() for batch in representative(job)]
     if settings.pretrained:
         backbone.load_imagenet(job.weights)
