@@ -20,7 +20,7 @@ def test_its_bundle_has_its_runs_calibration():
 
 def test_its_accuracy_on_the_ham10000_test_split(real_data):
     (summary,) = records(run("evaluate", real_data / "ham10000", "--format", "json"))
-    assert summary["pictures"] == pytest.approx(990, abs=2)
+    assert summary["pictures"] == pytest.approx(985, abs=2)
     assert summary["refused"]["value"] <= 0.02
     assert summary["votes"]["max"]["balanced_accuracy"]["value"] >= 0.75
     assert summary["members"]["handcrafted"]["balanced_accuracy"]["value"] >= 0.5

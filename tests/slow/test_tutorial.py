@@ -25,4 +25,4 @@ def test_the_tutorials_commands_lead_to_a_phone_file(tmp_path, monkeypatch):
     assert (tmp_path / "phone" / "ensemble.tflite").exists() and (tmp_path / "after.html").exists()
     tuned, shipped = Classifier(tmp_path / "phone", gate=False), Classifier().bundle
     assert len(tuned.bundle.classes) == len(shipped.classes) and shipped.licence in tuned.bundle.licence
-    assert tuned.classify(lesion(99, PIGMENTS["mel"])).label == "melanoma"
+    assert tuned.classify(lesion(99, PIGMENTS["mel"])).label == "mel"

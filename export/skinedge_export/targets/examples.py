@@ -10,10 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from skinedge.bundle import Bundle
-from skinedge.drawn import PIGMENTS, lesion
+from skinedge.drawn import PIGMENTS, lesion, mask
 from skinedge.picture import Pixels
 
 from ..convert.verify import nudged
@@ -26,6 +26,7 @@ CANDIDATES = 150
 CLEAR = 2.0  # The log odds between malignancy and threshold at which the search is content.
 CASES = ("referred", "not referred")
 SKIN = (224, 166, 164)  # As a pigment, it draws no lesion.
+BLOTCHES = ((45, 35, 40), (95, 100, 125), (110, 65, 45), (205, 150, 160))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,5 +114,13 @@ def _drawn(seed: int, size: int) -> Pixels:
     fading = Image.radial_gradient("L").point(lambda radius: 8 * (180 - radius)).resize((side, side))
     image = lesion(seed, SKIN, frame).resize((size, size))
     image.paste(patch, ((size - side) // 2,) * 2, fading)
+    for blotch in range(seed % 2 * int(rng.integers(3, 9))):  # Many colours and no symmetry look malignant.
+        width = int(side * rng.uniform(0.25, 0.7))
+        corner = (size - width) / 2 + rng.uniform(-0.28, 0.28, 2) * side
+        shade = lesion(seed + blotch + 1, BLOTCHES[rng.integers(len(BLOTCHES))], (96, 72)).resize(
+            (width, width)
+        )
+        outline = mask(seed + blotch + 1, (96, 72)).convert("L").filter(ImageFilter.GaussianBlur(3))
+        image.paste(shade, tuple(corner.astype(int).tolist()), outline.resize((width, width)))
     tone = rng.uniform(0.85, 1.05) * rng.normal(1, 0.04, 3)
     return (np.asarray(image) * tone).clip(0, 255).astype(np.uint8)
