@@ -10,6 +10,7 @@ import numpy as np
 import timm
 import torch
 from sklearn.metrics import balanced_accuracy_score
+from timm.optim import param_groups_weight_decay
 from tqdm import tqdm
 
 from skinedge.errors import SkinedgeError
@@ -47,7 +48,7 @@ def train(settings: Teacher, job: Job, views: Views) -> tuple[Callable[[Pixels],
         return np.array(pictures), np.array([(view.target, view.prior) for view in drawn], np.float32)
 
     steps = settings.epochs * math.ceil(len(job.train) / settings.batch)
-    optimizer = torch.optim.AdamW(timm.optim.param_groups_weight_decay(model, 0.05))
+    optimizer = torch.optim.AdamW(param_groups_weight_decay(model, 0.05))
     first = _resume(model, job)
     saved_at = time.monotonic()
     with ThreadPoolExecutor(1) as loader:
