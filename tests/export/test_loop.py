@@ -69,6 +69,7 @@ import tensorflow as tf
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import sys; sys.path.insert(0, "export")
+from pathlib import Path
 from test_loop import *
 job = job_for(Path({str(drawn_data)!r}), Path({str(tmp_path)!r}))
 devices = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
