@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .classifier import Classifier
     from .result import MemberResult, Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["BackendError", "BundleError", "Classifier", "MemberResult", "Result", "SkinedgeError"]
 
 

@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from conftest import SAMPLE, draw_classes, records, run
+from conftest import draw_classes, records, run
+from skinedge.drawn import lesion
 
 
 def test_pictures_from_training_are_left_out(exporting, drawn_data):
@@ -18,7 +19,7 @@ def test_pictures_from_training_are_left_out(exporting, drawn_data):
 
 def test_a_new_picture_of_a_trained_lesion_is_left_out_too(exporting, drawn_data, tmp_path):
     data = shutil.copytree(drawn_data, tmp_path / "data")
-    shutil.copy(SAMPLE, data / "new.jpg")
+    lesion(5000).save(data / "new.jpg")
     (data / "labels.csv").write_text(
         "image_id,label,lesion_id\n" + "".join(f"{n},mel,L\n" for n in ["new", *range(9)])
     )
