@@ -23,7 +23,7 @@ Selection = Literal["all", "genetic", "whale", "information", "fused"]
 Learners = Annotated[tuple[Literal["linear", "forest", "svm", "mlp", "elm"], ...], msgspec.Meta(min_length=1)]
 
 INPUT_SIZE = 224
-RESERVED = ("gate", "segmenter", "decode", "total", "ensemble", "vote", "teacher")  # For timings and files.
+RESERVED = ("gate", "segmenter", "decode", "total", "ensemble", "vote")  # For timings and files.
 BUILT_IN = Path(__file__).parent / "recipes"
 
 
@@ -177,9 +177,10 @@ class Recipe(Settings, frozen=True):
         return any(member.segmented for member in self.members)
 
     def __post_init__(self) -> None:
-        names = [member.name for member in self.members] + list(RESERVED)
+        reserved = [*RESERVED, *([self.teacher.name] if self.teacher else [])]
+        names = [member.name for member in self.members] + reserved
         if len(set(names)) < len(names):
-            raise ValueError(f"members need different names, and none may be {', '.join(RESERVED)}")
+            raise ValueError(f"members need different names, and none may be {', '.join(reserved)}")
         for helper in filter(None, [self.gate, self.segmenter]):
             if helper.name != helper.kind or helper.segmented or helper.head_only:
                 raise ValueError(f"the {helper.kind} takes none of name, segmented and head_only")
