@@ -10,14 +10,11 @@ from tqdm import tqdm
 from skinedge.errors import SkinedgeError
 
 from . import comparison, cross_validation
-from .data.dataset import DataOptions
+from .data.arguments import Folders, PathLike, as_folders, as_options
 from .recalibration import recalibrate
 from .run import SENSITIVITY, Run
 from .training import pipeline
 from .training.request import Log, Request
-
-PathLike = str | os.PathLike[str]
-Folders = PathLike | Sequence[PathLike]
 
 
 def train(
@@ -73,14 +70,14 @@ def train(
     request = Request(
         _folders(data),
         Path(out),
-        DataOptions(_path(labels), _path(split), label_column, id_column, malignant),
+        as_options(labels, split, label_column, id_column, malignant),
         None if recipe is None else os.fspath(recipe),
         epochs,
         {key: _as_toml(value) for key, value in (changes or {}).items()},
         _folders(negatives),
         _folders(clinical),
         members,
-        _path(weights),
+        None if weights is None else Path(weights),
         licence,
         None if start_from is None else Run.named(start_from),
         None if sensitivity is None else _checked(sensitivity),
@@ -117,7 +114,7 @@ def calibrate(
         The number of `pictures`, and the figures `before` and `after`, out of fold: `sensitivity` and
         `specificity`, each with its `value`, `low` and `high`; `auc`; and `balanced_accuracy`.
     """
-    options = DataOptions(_path(labels), _path(split), label_column, id_column, malignant)
+    options = as_options(labels, split, label_column, id_column, malignant)
     return recalibrate(_folders(data), Run(out), Run.named(start_from), options, _checked(sensitivity), log)
 
 
@@ -127,12 +124,8 @@ def _checked(sensitivity: float) -> float:
     return sensitivity
 
 
-def _path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
-
-
 def _folders(given: Folders) -> list[Path]:
-    folders = [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+    folders = as_folders(given)
     if missing := [folder for folder in folders if not folder.is_dir()]:
         raise SkinedgeError(f"{missing[0]} is not a folder")
     return folders

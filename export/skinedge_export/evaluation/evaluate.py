@@ -11,13 +11,12 @@ from skinedge.errors import SkinedgeError
 
 from .. import storage
 from ..data import seen
+from ..data.arguments import PathLike, as_folders, as_names, as_options
 from ..data.dataset import DataOptions, Dataset, for_evaluation
 from .predictions import HEADER_START, as_csv
 from .ranking import ranked
 from .subgroups import chosen
 from .summary import measure
-
-PathLike = str | os.PathLike[str]
 
 
 def evaluate(
@@ -57,8 +56,8 @@ def evaluate(
     Raises:
         SkinedgeError: For data, a bundle or an argument that cannot be used.
     """
-    folders, by = _folders(data), _names(by)
-    options = _options(labels, split, label_column, id_column, malignant)
+    folders, by = as_folders(data), as_names(by)
+    options = as_options(labels, split, label_column, id_column, malignant)
     inputs = [*folders, *filter(None, [options.labels, options.split])]
     _check_prevalence(prevalence)
     if report:
@@ -110,9 +109,9 @@ def rank(
         )
     with ExitStack() as stack:
         classifiers = [stack.enter_context(_opened(bundle)) for bundle in bundles]
-        options = _options(labels, split, label_column, id_column, malignant)
-        dataset = _read(_folders(data), options, *classifiers)
-        return ranked(dataset.samples, dataset.findings, classifiers, cost_weight, _names(by), prevalence)
+        options = as_options(labels, split, label_column, id_column, malignant)
+        dataset = _read(as_folders(data), options, *classifiers)
+        return ranked(dataset.samples, dataset.findings, classifiers, cost_weight, as_names(by), prevalence)
 
 
 def _opened(bundle: PathLike | Classifier | None) -> AbstractContextManager[Classifier]:
@@ -128,25 +127,6 @@ def _read(folders: list[Path], options: DataOptions, *classifiers: Classifier) -
         known_classes=[label for bundle in bundles for label in bundle.classes],
         known_malignant=[label for bundle in bundles for label in bundle.malignant],
     )
-
-
-def _folders(data: PathLike | Sequence[PathLike]) -> list[Path]:
-    return [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
-
-
-def _names(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
-
-
-def _options(
-    labels: PathLike | None,
-    split: PathLike | None,
-    label_column: str | None,
-    id_column: str | None,
-    malignant: Sequence[str] | None,
-) -> DataOptions:
-    labels, split = (Path(table) if table else None for table in (labels, split))
-    return DataOptions(labels, split, label_column, id_column, malignant and _names(malignant))
 
 
 def _check_prevalence(prevalence: float | None) -> None:
